@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+
+#include "service/algorithms/limit.h"
+#include "service/base/digest.h"
+#include "service/base/time.h"
+
+namespace penstock {
+
+// What a call does to one bucket. The values are sent to the shared store.
+enum class Action : uint8_t {
+  // Takes the cost if it fits and the call is admitted.
+  kTakeIfAdmitted = 0,
+  // Takes the cost if it fits, whatever becomes of the call.
+  kTakeIfItFits = 1,
+  // Takes the cost unless the bucket is already past its limit.
+  kTakeUnlessInDebt = 2,
+  kTakeAlways = 3,
+  // Only asks whether the cost would fit.
+  kLook = 4,
+  // Gives back up to the cost. Always fits.
+  kRefund = 5,
+  // Makes the bucket fresh. Always fits.
+  kReset = 6,
+  // These two fit if the bucket holds the lease.
+  kRelease = 7,
+  kRenew = 8,
+};
+
+// How a charge that does not fit bears on the call.
+enum class Vote : uint8_t {
+  kVeto = 0,
+  // Refuses the call only if no quota charge fits.
+  kQuota = 1,
+  kNone = 2,
+};
+
+// Leases are numbers below this, so that Lua holds them exactly.
+inline constexpr int64_t kLeaseRange = int64_t{1} << 53;
+
+// One call's business with one bucket.
+struct Charge {
+  Digest bucket;
+  Limit limit;
+  // From 0 to kMaxCost. Zero fits unless the bucket is past its limit. A
+  // concurrency limit gives one slot for any cost above zero.
+  int64_t cost = 1;
+  // Concurrency only: names the slot. Two slots may have one name.
+  int64_t lease = 0;
+  // Leaky bucket only: a turn further off than this does not fit.
+  Micros max_delay = kNever;
+  Action action = Action::kTakeIfAdmitted;
+  Vote vote = Vote::kVeto;
+  // Kept in this instance even when there is a shared store.
+  bool local = false;
+};
+
+// What became of a charge. All but `fits` and `delay` describe the bucket as
+// the call left it. Spans count from the moment of the decision.
+struct Outcome {
+  bool fits = true;
+  // Whole units, rounded down. Negative in an overdraft or in debt.
+  int64_t remaining = 0;
+  // Until the limit is full again; for a fixed window, until the window ends.
+  Micros reset_after{};
+  // Leaky bucket only: until the call's turn.
+  Micros delay{};
+  // Set only if the call was refused. The same charge, made again with nothing
+  // in between, would not fit from `blocked_from` until just before
+  // `blocked_until`, which may be kNever. The start is above zero only where an
+  // open burst window will end before the balance is back at zero.
+  Micros blocked_from{};
+  Micros blocked_until{};
+
+  friend bool operator==(const Outcome&, const Outcome&) = default;
+};
+
+}  // namespace penstock

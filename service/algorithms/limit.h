@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "service/base/time.h"
+
+namespace penstock {
+
+// The values are stored; never renumber them.
+enum class Algorithm : uint8_t {
+  kTokenBucket = 0,
+  kFixedWindow = 1,
+  kSlidingLog = 2,
+  kSlidingCounter = 3,
+  kLeakyBucket = 4,
+  kConcurrency = 5,
+};
+
+// Fixed windows that follow the UTC calendar and not multiples of the period.
+enum class Calendar : uint8_t { kNone = 0, kWeek = 1, kMonth = 2, kYear = 3 };
+
+// These bounds keep every stored number below 2^53, where Lua is exact.
+inline constexpr int64_t kMaxCount = 1'000'000'000'000;
+inline constexpr Micros kMaxPeriod = std::chrono::days(366);
+// The longest that a bucket may take to refill, from a burst or from debt.
+inline constexpr Micros kMaxRefill = std::chrono::days(3660);
+// Greater costs are cut to this, which no limit can hold.
+inline constexpr int64_t kMaxCost = kMaxCount + 1;
+inline constexpr int32_t kMaxSlots = 100;
+inline constexpr int64_t kMaxConcurrent = 100'000;
+
+// What one bucket allows. The arithmetic takes only limits that Validate passes.
+struct Limit {
+  Algorithm algorithm = Algorithm::kTokenBucket;
+  // Fixed window only.
+  Calendar calendar = Calendar::kNone;
+  // Whether it is ever charged past what it holds, as meters and descriptor
+  // files are. Otherwise use beyond that, left by an earlier limit, is dropped.
+  bool runs_into_debt = false;
+  // Sliding counter only.
+  int32_t slots = 6;
+  // Units per period, or slots held at once. Zero refuses all.
+  int64_t count = 0;
+  // Whole milliseconds. For concurrency, the term of a lease.
+  Micros period = std::chrono::seconds(1);
+  // Token bucket only: the most that passes at once. Zero means `count`.
+  int64_t burst = 0;
+  // Token bucket only: if set, `burst - count` is an overdraft.
+  Micros burst_window{};
+  // Leaky bucket only: units that may wait.
+  int64_t queue = 0;
+
+  friend bool operator==(const Limit&, const Limit&) = default;
+};
+
+// Says in a rule file's words which bound `limit` breaks.
+absl::Status Validate(const Limit& limit);
+
+// The most units that a full bucket admits at once.
+int64_t Capacity(const Limit& limit);
+
+}  // namespace penstock

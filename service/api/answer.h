@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "service/api/http_exchange.h"
+#include "service/limiter/decision.h"
+
+namespace penstock {
+
+// The X-RateLimit and Retry-After headers of a decision, as the end client
+// should get them. None if no enforced limit applied.
+class RateLimitHeaders {
+ public:
+  explicit RateLimitHeaders(const Decision& decision);
+
+  // The views point into this object.
+  RateLimitHeaders(const RateLimitHeaders&) = delete;
+  RateLimitHeaders& operator=(const RateLimitHeaders&) = delete;
+
+  std::span<const HttpHeader> view() const { return {headers_.data(), size_}; }
+
+ private:
+  static constexpr size_t kMaxHeaders = 4;
+  static constexpr size_t kMaxDigits = 20;
+
+  void Add(std::string_view name, int64_t value);
+
+  std::array<HttpHeader, kMaxHeaders> headers_;
+  std::array<std::array<char, kMaxDigits>, kMaxHeaders> digits_{};
+  size_t size_ = 0;
+};
+
+// Replaces `body` with the application/json body of a refused decision.
+void WriteRefusalBody(const Decision& decision, std::string& body);
+
+}  // namespace penstock

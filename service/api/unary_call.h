@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "service/base/time.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace penstock {
+
+// One unary gRPC call, as its handler sees it on any transport. The handler
+// ends it with exactly one Reply or Fail, on the thread that it was called on,
+// at once or later. Until then the call stays valid, even if its peer has gone.
+class UnaryCall {
+ public:
+  // The serialised message. Valid only until the handler returns.
+  virtual std::string_view request() const = 0;
+
+  // The longest that the reply can be held and still arrive before the
+  // deadline. Zero while the transport holds as many replies as it can.
+  virtual Micros max_hold() const = 0;
+
+  // Serialises `response` now, and sends it after `hold`.
+  virtual void Reply(const google::protobuf::MessageLite& response,
+                     Micros hold) = 0;
+
+  virtual void Fail(const absl::Status& status) = 0;
+
+ protected:
+  ~UnaryCall() = default;
+};
+
+struct UnaryMethod {
+  // "/package.Service/Method".
+  std::string path;
+  absl::AnyInvocable<void(UnaryCall&)> handler;
+};
+
+}  // namespace penstock

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <openssl/sha.h>
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace penstock {
+
+// The first 128 bits of a SHA-256. It is the same in every process and release,
+// and a caller cannot find an input that shares another's. A caller can grind a
+// few of its bits, so a table must not index by them unmixed.
+struct Digest {
+  uint64_t high = 0;
+  uint64_t low = 0;
+
+  // Of `bytes` as they are, so that an API key's digest is what sha256sum says.
+  static Digest Of(std::string_view bytes);
+
+  // Reads 32 hex digits, or the 64 of a whole SHA-256.
+  static std::optional<Digest> FromHex(std::string_view hex);
+
+  // 32 lower-case hex digits.
+  std::string Hex() const;
+
+  friend auto operator<=>(const Digest&, const Digest&) = default;
+
+  template <typename State>
+  friend State AbslHashValue(State state, const Digest& digest) {
+    return State::combine(std::move(state), digest.high, digest.low);
+  }
+};
+
+// Digests a sequence of parts. Strings are length-prefixed, so two sequences of
+// the same shape collide only if they are equal. Up to 55 bytes in all cost one
+// SHA-256 block: a digest adds 16, a number 8, a short string its length + 1.
+class DigestBuilder {
+ public:
+  DigestBuilder();
+
+  DigestBuilder& Add(std::string_view text);
+  DigestBuilder& Add(const Digest& digest);
+  DigestBuilder& Add(uint64_t number);
+  // Tells apart parts of different kinds, such as a key and its stand-in.
+  DigestBuilder& AddTag(char tag);
+
+  // Ends the builder's use.
+  Digest Finish();
+
+ private:
+  SHA256_CTX context_;
+};
+
+}  // namespace penstock

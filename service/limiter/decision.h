@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "service/base/time.h"
+#include "service/rules/overrides.h"
+#include "service/rules/rule_set.h"
+#include "service/store/store.h"
+
+namespace penstock {
+
+// The rules and overrides that were in force together.
+struct Config {
+  std::shared_ptr<const RuleSet> rules;
+  // May be null.
+  std::shared_ptr<const Overrides> overrides;
+};
+
+// Why a caller came.
+enum class Purpose : uint8_t {
+  kCall,
+  kPeek,
+  kReport,
+  kRefund,
+  kRelease,
+  kRenew,
+  // An operator's look at, or reset of, every bucket that a call names.
+  kInspect,
+  kReset,
+};
+
+// One call on its way through the limiter, and then its verdict. Reusing one
+// keeps its memory, so that a decision allocates nothing.
+struct Decision {
+  // Keeps alive what the fields below point to.
+  std::shared_ptr<const Config> config;
+  Purpose purpose = Purpose::kCall;
+  // Null for a lease, which names no domain.
+  const Domain* domain = nullptr;
+
+  // Policies only. `match.skipped` also has the concurrency rules that did not
+  // apply because the call could not hold a slot.
+  PolicyMatch match;
+
+  // Descriptor files only: one for each descriptor of the request.
+  struct Descriptor {
+    // Null if it matched nothing or was replaced.
+    const DescriptorRule* rule = nullptr;
+    // The index of its charge, unless nothing limits it.
+    std::optional<size_t> charge;
+  };
+  std::vector<Descriptor> descriptors;
+
+  Transaction transaction;
+  // The rule of each charge.
+  std::vector<const Rule*> rules;
+
+  // The verdict. These index the charges.
+  // The one that headers describe.
+  std::optional<size_t> reported;
+  // The first that refused the call.
+  std::optional<size_t> refusing;
+  // The first shadow charge that did not fit.
+  std::optional<size_t> shadow_refusing;
+  // On a refusal, the shortest wait after which the call would pass, or kNever.
+  Micros retry_after{};
+  // If admitted, how long the call must wait for its turn.
+  Micros delay{};
+
+  bool admitted() const { return transaction.admitted; }
+  const Charge& charge(size_t index) const {
+    return transaction.charges[index];
+  }
+  const Outcome& outcome(size_t index) const {
+    return transaction.outcomes[index];
+  }
+};
+
+}  // namespace penstock

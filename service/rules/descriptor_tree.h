@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "service/algorithms/limit.h"
+#include "service/base/digest.h"
+#include "service/base/time.h"
+#include "service/rules/call.h"
+#include "service/rules/rule.h"
+
+namespace google::protobuf {
+class Struct;
+}
+
+namespace penstock {
+
+// A `rate_limit` of a descriptor file, with the flags of its node.
+struct DescriptorRule : Rule {
+  // Absent if it is `unlimited`.
+  std::optional<Limit> limit;
+  // The limit's `name` as written, which may be empty.
+  std::string given_name;
+  std::vector<std::string> replaces;
+  bool quota = false;
+  // May be null.
+  std::shared_ptr<const google::protobuf::Struct> metadata;
+  // Each level from the root down, as written: "key" or "key_value".
+  std::vector<std::string> path;
+  // For each level, whether metrics name it by the request's value.
+  std::vector<bool> metric_by_value;
+};
+
+struct DescriptorMatch {
+  // Null if nothing limits the descriptor.
+  const DescriptorRule* rule = nullptr;
+  Digest bucket;
+};
+
+// A rule file in envoyproxy/ratelimit's format. Immutable; any thread may use
+// it.
+class DescriptorTree {
+ public:
+  DescriptorMatch Match(std::span<const Attribute> entries) const;
+
+  // For a descriptor that brings its own fixed-window limit. The rule is one
+  // stand-in for the whole file. The bucket is the one that Match gives if that
+  // is a fixed window of the same period, and otherwise the period's own.
+  DescriptorMatch MatchOverride(std::span<const Attribute> entries,
+                                Micros period) const;
+
+  // `headers: true`.
+  bool sends_headers() const;
+};
+
+}  // namespace penstock

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace penstock {
+
+// What a policy's rule and a descriptor file's limit have in common.
+struct Rule {
+  // Derived from the domain and the rule's name or place in the tree alone, so
+  // that it survives edits, reloads and restarts, and agrees across instances.
+  uint64_t id = 0;
+  // Never empty. For a descriptor file: the limit's `name`, or else its path.
+  std::string name;
+  std::string error;
+  std::string message;
+  // The JSON refusal, lacking `retry_after_seconds` and the closing brace.
+  std::string refusal_prefix;
+  // Empty unless the rule is a meter.
+  std::string meter;
+  bool count_refused = false;
+  bool shadow = false;
+  // `scope: local`.
+  bool local = false;
+};
+
+}  // namespace penstock

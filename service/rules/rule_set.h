@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "service/rules/descriptor_tree.h"
+#include "service/rules/policy.h"
+
+namespace penstock {
+
+// Exactly one of `policy` and `descriptors` is set.
+struct Domain {
+  std::string name;
+  std::unique_ptr<const Policy> policy;
+  std::unique_ptr<const DescriptorTree> descriptors;
+};
+
+// Every loaded domain. Immutable; any thread may use it.
+class RuleSet {
+ public:
+  // Null if there is none of that name.
+  const Domain* Find(std::string_view name) const;
+
+  // In order of name.
+  std::span<const Domain> domains() const;
+
+  // What loaded but is probably a mistake, each as "file:line: cause".
+  std::span<const std::string> warnings() const;
+};
+
+struct RuleFile {
+  std::string path;
+  std::string text;
+};
+
+struct LoadOptions {
+  // Joins descriptor files of one domain, in order of path.
+  bool merge_domains = false;
+  // Makes descriptor files' months follow the calendar.
+  bool calendar_months = false;
+};
+
+// Reads the files that `paths` name, and those below the directories.
+absl::StatusOr<std::vector<RuleFile>> ReadRuleFiles(
+    std::span<const std::string> paths);
+
+// An error reads "file:line: cause", with the nearest valid spelling.
+absl::StatusOr<std::shared_ptr<const RuleSet>> CompileRules(
+    std::span<const RuleFile> files, const LoadOptions& options = {});
+
+}  // namespace penstock

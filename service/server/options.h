@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "service/base/time.h"
+
+namespace penstock {
+
+// Everything that `penstock serve` can be told. docs/running.md explains each.
+struct ServeOptions {
+  enum class Transport : uint8_t { kFast, kGrpc };
+  enum class OnStoreFailure : uint8_t { kDecideAlone, kFail };
+
+  std::vector<std::string> config;
+
+  // Each is "host:port" or "unix:PATH". All but the first may be "off".
+  std::string grpc = "127.0.0.1:8081";
+  std::string http = "127.0.0.1:8080";
+  std::string dashboard = "127.0.0.1:6070";
+  // Empty means admin.sock in the state directory.
+  std::string admin;
+  // One more HTTP listener, which serves /metrics alone.
+  std::string metrics = "off";
+
+  std::string admin_token_file;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_client_ca;
+
+  std::string state_dir;
+
+  // "memory", or the URL of a shared store.
+  std::string store = "memory";
+  Micros store_timeout = std::chrono::milliseconds(15);
+  OnStoreFailure on_store_failure = OnStoreFailure::kDecideAlone;
+
+  size_t max_memory_bytes = size_t{256} << 20;
+  // Zero means the CPUs that the process may use.
+  int threads = 0;
+  Transport transport = Transport::kFast;
+  // After SIGTERM, how long calls are still answered while health fails.
+  Micros drain = std::chrono::seconds(2);
+
+  // envoyproxy/ratelimit's global switches, for descriptor files.
+  struct Descriptors {
+    bool merge_domains = false;
+    bool calendar_months = false;
+    bool shadow_mode = false;
+    bool quota_mode = false;
+    bool dynamic_metadata = false;
+    // Its three RateLimit headers, under these names. Empty for none.
+    std::vector<std::string> header_names;
+  } descriptors;
+};
+
+}  // namespace penstock
