@@ -15,7 +15,7 @@ namespace penstock {
 // receives what became of it. Charges on one bucket share a pointer and count
 // one after the other. Every bucket must be kept afterwards, even on a refusal
 // or a look: it may have moved to a changed limit.
-bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets,
-            Instant now, std::span<Outcome> outcomes);
+bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, Instant now,
+            std::span<Outcome> outcomes);
 
 }  // namespace penstock

@@ -32,8 +32,7 @@ class HttpExchange {
   // The path and query, as sent.
   virtual std::string_view target() const = 0;
   // The value of each header of that name, in any letter case, in order.
-  virtual absl::InlinedVector<std::string_view, 1> headers(
-      std::string_view name) const = 0;
+  virtual absl::InlinedVector<std::string_view, 1> headers(std::string_view name) const = 0;
   virtual std::string_view body() const = 0;
   // The peer's IP address. Empty on a Unix socket.
   virtual std::string_view peer() const = 0;

@@ -26,8 +26,7 @@ class UnaryCall {
   virtual Micros max_hold() const = 0;
 
   // Serialises `response` now, and sends it after `hold`.
-  virtual void Reply(const google::protobuf::MessageLite& response,
-                     Micros hold) = 0;
+  virtual void Reply(const google::protobuf::MessageLite& response, Micros hold) = 0;
 
   virtual void Fail(const absl::Status& status) = 0;
 

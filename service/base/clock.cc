@@ -14,8 +14,7 @@ Micros Read(clockid_t id) {
 class MachineClock final : public Clock {
  public:
   Instant Now() const override {
-    return {.steady = boot_ + Read(CLOCK_BOOTTIME),
-            .wall = Read(CLOCK_REALTIME)};
+    return {.steady = boot_ + Read(CLOCK_BOOTTIME), .wall = Read(CLOCK_REALTIME)};
   }
 
  private:

@@ -51,8 +51,7 @@ std::optional<Digest> Digest::FromHex(std::string_view hex) {
 }
 
 std::string Digest::Hex() const {
-  return absl::StrCat(absl::Hex(high, absl::kZeroPad16),
-                      absl::Hex(low, absl::kZeroPad16));
+  return absl::StrCat(absl::Hex(high, absl::kZeroPad16), absl::Hex(low, absl::kZeroPad16));
 }
 
 DigestBuilder::DigestBuilder() { SHA256_Init(&context_); }

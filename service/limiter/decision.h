@@ -73,12 +73,8 @@ struct Decision {
   Micros delay{};
 
   bool admitted() const { return transaction.admitted; }
-  const Charge& charge(size_t index) const {
-    return transaction.charges[index];
-  }
-  const Outcome& outcome(size_t index) const {
-    return transaction.outcomes[index];
-  }
+  const Charge& charge(size_t index) const { return transaction.charges[index]; }
+  const Outcome& outcome(size_t index) const { return transaction.outcomes[index]; }
 };
 
 }  // namespace penstock

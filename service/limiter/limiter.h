@@ -56,8 +56,7 @@ class Limiter {
   };
 
   // `observer` may be null. All three must outlive the limiter.
-  Limiter(Store& store, const Clock& clock, Observer* observer, Config config,
-          Options options);
+  Limiter(Store& store, const Clock& clock, Observer* observer, Config config, Options options);
 
   // Decisions already prepared keep the config that they began with.
   void SetConfig(Config config);
@@ -72,14 +71,12 @@ class Limiter {
                        Decision& decision) const;
 
   // `domain` must be a descriptor file.
-  void Prepare(const Domain& domain,
-               std::span<const DescriptorRequest> descriptors, Micros max_delay,
-               Decision& decision) const;
+  void Prepare(const Domain& domain, std::span<const DescriptorRequest> descriptors,
+               Micros max_delay, Decision& decision) const;
 
   // `lease_id` is from LeaseId, and `purpose` is kRelease or kRenew. Text that
   // is no lease id prepares a decision with no charges.
-  void PrepareLease(std::string_view lease_id, Purpose purpose,
-                    Decision& decision) const;
+  void PrepareLease(std::string_view lease_id, Purpose purpose, Decision& decision) const;
 
   // Calls `done` as Store::Apply does. `decision` must live until then.
   void Decide(Decision& decision, Store::Done done);

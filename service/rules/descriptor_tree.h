@@ -49,8 +49,7 @@ class DescriptorTree {
   // For a descriptor that brings its own fixed-window limit. The rule is one
   // stand-in for the whole file. The bucket is the one that Match gives if that
   // is a fixed window of the same period, and otherwise the period's own.
-  DescriptorMatch MatchOverride(std::span<const Attribute> entries,
-                                Micros period) const;
+  DescriptorMatch MatchOverride(std::span<const Attribute> entries, Micros period) const;
 
   // `headers: true`.
   bool sends_headers() const;

@@ -52,8 +52,8 @@ class Policy {
 
   // Replaces the content of `match`. `overrides` may be null; `clock` is read
   // only for an override that expires.
-  void Match(const Call& call, Select select, const KeyOverrides* overrides,
-             const Clock& clock, PolicyMatch& match) const;
+  void Match(const Call& call, Select select, const KeyOverrides* overrides, const Clock& clock,
+             PolicyMatch& match) const;
 
   bool HasMeter(std::string_view name) const;
 

@@ -45,11 +45,10 @@ struct LoadOptions {
 };
 
 // Reads the files that `paths` name, and those below the directories.
-absl::StatusOr<std::vector<RuleFile>> ReadRuleFiles(
-    std::span<const std::string> paths);
+absl::StatusOr<std::vector<RuleFile>> ReadRuleFiles(std::span<const std::string> paths);
 
 // An error reads "file:line: cause", with the nearest valid spelling.
-absl::StatusOr<std::shared_ptr<const RuleSet>> CompileRules(
-    std::span<const RuleFile> files, const LoadOptions& options = {});
+absl::StatusOr<std::shared_ptr<const RuleSet>> CompileRules(std::span<const RuleFile> files,
+                                                            const LoadOptions& options = {});
 
 }  // namespace penstock

@@ -1,0 +1,1 @@
+package(default_visibility = ["//visibility:private"])

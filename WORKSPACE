@@ -1,0 +1,7 @@
+workspace(name = "penstock")
+
+load("//bazel:repositories.bzl", "penstock_repositories")
+
+penstock_repositories()
+
+register_toolchains("//bazel:toolchain")
