@@ -30,6 +30,7 @@ class EventLoop {
   event_base* base() const;
 
  private:
+  friend class Timer;
   struct State;
   std::unique_ptr<State> state_;
 };
