@@ -27,8 +27,7 @@ using Deadline = std::chrono::steady_clock::time_point;
 // Only its own thread touches a base, so it needs no locks.
 event_base* NewBase() {
   event_config* config = event_config_new();
-  event_config_set_flag(config,
-                        EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+  event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
   event_base* base = event_base_new_with_config(config);
   event_config_free(config);
   CHECK(base != nullptr) << "cannot create an event loop";
@@ -85,8 +84,8 @@ struct EventLoop::State {
   void RingBy(Deadline deadline) {
     if (deadline >= rings_at) return;
     rings_at = deadline;
-    const itimerspec setting = {.it_value = absl::ToTimespec(absl::FromChrono(
-                                    deadline.time_since_epoch()))};
+    const itimerspec setting = {
+        .it_value = absl::ToTimespec(absl::FromChrono(deadline.time_since_epoch()))};
     timerfd_settime(alarm.fd(), TFD_TIMER_ABSTIME, &setting, nullptr);
   }
 
@@ -100,13 +99,10 @@ struct EventLoop::State {
     if (later != schedule.end()) RingBy(later->first);
   }
 
-  std::unique_ptr<event_base, decltype(&event_base_free)> base{
-      NewBase(), &event_base_free};
-  CounterWatch wake{base.get(), eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                    [this] { RunPosted(); }};
-  CounterWatch alarm{
-      base.get(), timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-      [this] { ActivateDue(); }};
+  std::unique_ptr<event_base, decltype(&event_base_free)> base{NewBase(), &event_base_free};
+  CounterWatch wake{base.get(), eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), [this] { RunPosted(); }};
+  CounterWatch alarm{base.get(), timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+                     [this] { ActivateDue(); }};
   Schedule schedule;
   Deadline rings_at = Deadline::max();
   std::vector<Task> running;
@@ -161,8 +157,7 @@ struct Timer::State {
   std::unique_ptr<State>* keeper = nullptr;
 };
 
-Timer::Timer(EventLoop& loop, EventLoop::Task callback)
-    : state_(std::make_unique<State>()) {
+Timer::Timer(EventLoop& loop, EventLoop::Task callback) : state_(std::make_unique<State>()) {
   state_->loop = loop.state_.get();
   state_->callback = std::move(callback);
   state_->firing = event_new(loop.base(), -1, 0, &State::Fire, state_.get());
@@ -176,8 +171,8 @@ Timer::~Timer() {
 
 void Timer::Start(Micros delay) {
   constexpr Micros kLongest = std::chrono::years(100);
-  const Deadline deadline = std::chrono::steady_clock::now() +
-                            std::clamp(delay, Micros::zero(), kLongest);
+  const Deadline deadline =
+      std::chrono::steady_clock::now() + std::clamp(delay, Micros::zero(), kLongest);
   Cancel();
   State::Schedule& schedule = state_->loop->schedule;
   if (state_->spare) {
@@ -200,8 +195,7 @@ void Timer::Cancel() {
 }
 
 bool Timer::pending() const {
-  return state_->position.has_value() ||
-         event_pending(state_->firing, EV_TIMEOUT, nullptr) != 0;
+  return state_->position.has_value() || event_pending(state_->firing, EV_TIMEOUT, nullptr) != 0;
 }
 
 }  // namespace penstock

@@ -53,16 +53,14 @@ struct TransportStats {
 // is no worker. The loops must keep running until Stop has returned.
 class Transport {
  public:
-  explicit Transport(const std::vector<EventLoop*>& loops,
-                     const TransportLimits& limits = {});
+  explicit Transport(const std::vector<EventLoop*>& loops, const TransportLimits& limits = {});
   // Stops without grace. Destroy the transport before its loops.
   ~Transport();
 
   // Each starts a listener, with one entry of handlers for each loop, and gives
   // the address that it bound. A gRPC port also serves health and reflection.
-  absl::StatusOr<std::string> ServeGrpc(
-      const GrpcPortOptions& options,
-      std::vector<std::vector<UnaryMethod>> methods);
+  absl::StatusOr<std::string> ServeGrpc(const GrpcPortOptions& options,
+                                        std::vector<std::vector<UnaryMethod>> methods);
   absl::StatusOr<std::string> ServeHttp(std::string_view address,
                                         std::vector<HttpHandler> handlers);
 
