@@ -1,0 +1,61 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "service/base/time.h"
+
+struct ssl_ctx_st;
+
+namespace penstock {
+
+struct RedisAddress {
+  // A name, an IP address or, with port zero, the path of a Unix socket.
+  std::string host;
+  int port = 0;
+
+  std::string ToString() const;
+
+  friend auto operator<=>(const RedisAddress&, const RedisAddress&) = default;
+};
+
+// An empty password means no authentication.
+struct RedisLogin {
+  std::string user;
+  std::string password;
+};
+
+// How to reach a shared store.
+struct RedisConfig {
+  enum class Topology : uint8_t { kStandalone, kSentinel, kCluster };
+
+  Topology topology = Topology::kStandalone;
+  // The server, the sentinels, or some nodes of the cluster. Never empty.
+  std::vector<RedisAddress> seeds;
+  // The name under which the sentinels know the primary.
+  std::string primary_name;
+  RedisLogin login;
+  RedisLogin sentinel_login;
+  int database = 0;
+  // Begins every key.
+  std::string prefix = "penstock:";
+  // Null without TLS.
+  std::shared_ptr<ssl_ctx_st> tls;
+  // The name that certificates must bear. Empty means each server's address.
+  std::string tls_name;
+  // The longest that a call waits for the store.
+  Micros timeout = std::chrono::milliseconds(15);
+};
+
+// Reads the URL of `--store`, as docs/fleet.md defines it, and the files that it
+// names. The passwords apply where the URL gives none. No error quotes one.
+absl::StatusOr<RedisConfig> ParseRedisUrl(
+    std::string_view url, std::string_view password = "",
+    std::string_view sentinel_password = "");
+
+}  // namespace penstock
