@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "service/base/digest.h"
+#include "service/base/time.h"
+
+namespace penstock {
+
+// How far back usage history reaches: the current minute and the sixty before it.
+inline constexpr int kHistoryMinutes = 61;
+
+enum class CallerKind : uint8_t {
+  // The id is the key's digest.
+  kKey,
+  // A call with no key. The id holds its IPv6 or IPv4-mapped address, and is zero without one.
+  kAddress,
+  // A descriptor of a descriptor file. The id is its bucket.
+  kDescriptor,
+};
+
+// A caller's limit: for a key, the rule that counts all its calls.
+struct Rate {
+  int64_t count = 0;
+  Micros period{};
+
+  friend bool operator==(const Rate&, const Rate&) = default;
+};
+
+struct MinuteUsage {
+  // On the wall clock.
+  std::chrono::minutes start{};
+  int64_t allowed = 0;
+  int64_t refused = 0;
+  // Absent if the caller made no call, or nothing limited it.
+  std::optional<Rate> limit;
+  // False if some caller was forgotten for lack of memory. The counts are then lower bounds.
+  bool exact = true;
+};
+
+// One caller's calls over a span of minutes. It holds no raw key.
+struct CallerUsage {
+  std::string domain;
+  CallerKind kind = CallerKind::kKey;
+  Digest id;
+  // The fingerprint of a key or a descriptor, or the address. Empty for calls with neither.
+  std::string name;
+  // A key's label, or a descriptor's rule. May be empty.
+  std::string label;
+  // Keys only. May be empty.
+  std::string plan;
+  // The latest.
+  std::optional<Rate> limit;
+  int64_t allowed = 0;
+  int64_t refused = 0;
+};
+
+struct TopQuery {
+  enum class Order : uint8_t { kCalls, kRefused };
+
+  // Empty for all.
+  std::string domain;
+  // Counting the current one. At most kHistoryMinutes.
+  int minutes = kHistoryMinutes;
+  size_t count = 20;
+  // kRefused leaves out callers that were never refused.
+  Order order = Order::kCalls;
+};
+
+// The first twelve hex digits of the digest: how a key appears to operators.
+std::string Fingerprint(const Digest& digest);
+
+}  // namespace penstock
