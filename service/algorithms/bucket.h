@@ -31,7 +31,10 @@ class Marks {
   void Insert(size_t index, Mark mark);
   void Erase(size_t index);
   void DropFront(size_t count);
-  void Clear() { *this = {}; }
+  void Clear() {
+    marks_.clear();
+    dropped_ = 0;
+  }
 
   size_t heap_bytes() const;
 

@@ -27,6 +27,8 @@ inline constexpr Micros kMaxPeriod = std::chrono::days(366);
 inline constexpr Micros kMaxRefill = std::chrono::days(3660);
 // Greater costs are cut to this, which no limit can hold.
 inline constexpr int64_t kMaxCost = kMaxCount + 1;
+// Use beyond this, which only debt can reach, is not recorded.
+inline constexpr int64_t kMaxUsed = 1000 * kMaxCount;
 inline constexpr int32_t kMaxSlots = 100;
 inline constexpr int64_t kMaxConcurrent = 100'000;
 
@@ -59,5 +61,8 @@ absl::Status Validate(const Limit& limit);
 
 // The most units that a full bucket admits at once.
 int64_t Capacity(const Limit& limit);
+
+// What remains of a full bucket: its capacity less any overdraft.
+int64_t FullBalance(const Limit& limit);
 
 }  // namespace penstock

@@ -15,3 +15,20 @@ cc_library(
         "@deps//:libevent",
     ],
 )
+
+cc_library(
+    name = "clock",
+    srcs = ["clock.cc"],
+    hdrs = ["clock.h"],
+    deps = [":time"],
+)
+
+cc_library(
+    name = "digest",
+    srcs = ["digest.cc"],
+    hdrs = ["digest.h"],
+    deps = [
+        "@deps//:absl",
+        "@deps//:openssl",
+    ],
+)
