@@ -56,6 +56,7 @@ class MemoryStore final : public Store {
   struct Shard;
 
   Shard& ShardOf(const Digest& id) const;
+  void SettleLocked(Transaction& transaction);
   void Account(Shard& shard);
   void Reclaim();
 
@@ -64,6 +65,7 @@ class MemoryStore final : public Store {
   // Secret, so that callers cannot crowd one shard.
   const uint64_t shard_multiplier_;
   std::vector<std::unique_ptr<Shard>> shards_;
+  const int64_t report_step_bytes_;
 
   std::atomic<int64_t> bytes_ = 0;
   std::atomic<int64_t> evictions_ = 0;

@@ -1,0 +1,33 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "store",
+    hdrs = ["store.h"],
+    deps = [
+        "//service/algorithms",
+        "//service/base:time",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "memory_store",
+    srcs = [
+        "bucket_table.cc",
+        "bucket_table.h",
+        "memory_store.cc",
+        "slot.cc",
+        "slot.h",
+    ],
+    hdrs = ["memory_store.h"],
+    deps = [
+        ":store",
+        "//service/algorithms",
+        "//service/base:clock",
+        "//service/base:digest",
+        "@deps//:absl",
+    ],
+)
