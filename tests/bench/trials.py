@@ -1,0 +1,158 @@
+"""Measurements of Penstock alone that are not a comparison of runs. Each returns its figures."""
+
+import os
+import signal
+import threading
+import time
+import urllib.request
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from tests.bench.generator import Generator
+from tests.bench.report import calls, values
+from tests.bench.scenarios import SAVE_OFTEN
+from tests.bench.servers import Server, Servers
+from tests.bench.work import AMPLE, Work
+
+Figures = dict[str, float]
+
+
+class Unmet(Exception):
+    """A promise about memory or totals that did not hold."""
+
+
+def idle(_: Generator, seconds: float = 5) -> Figures:
+    """Starts the example policy five times, on every core, and watches the last at rest."""
+    ready_ms = []
+    with Servers() as servers:
+        for _start in range(5):
+            servers.close()
+            began = time.monotonic()
+            server = servers.penstock(Path("examples/policy.yaml"), pinned=False)
+            _get(server, "/healthcheck")
+            ready_ms.append(1000 * (time.monotonic() - began))
+        time.sleep(0.5)
+        before = sum(_thread_seconds(server))
+        time.sleep(seconds)
+        return {
+            "ms to ready, median": median(ready_ms),
+            "resident MiB": _memory_mib(server, "VmRSS"),
+            "CPU %": 100 * (sum(_thread_seconds(server)) - before) / seconds,
+        }
+
+
+def spread(generator: Generator, seconds: float = 1) -> Figures:
+    """Gives four threads four connections, as an Envoy with four workers would."""
+    work = Work(connections=4)
+    with Servers() as servers:
+        server = servers.penstock(_write(servers, work), "--threads", "4")
+        generator.measure(server, work, generator.take_keys(work.keys), seconds)
+        busiest = sorted(_thread_seconds(server), reverse=True)[:4]
+    return {f"thread {n + 1}, % of CPU": 100 * t / sum(busiest) for n, t in enumerate(busiest)}
+
+
+def flood(generator: Generator, seconds: float = 2) -> Figures:
+    """Sends 20 million distinct keys at 64 MiB, after spending one."""
+    work = Work(limit=100)
+    with Servers() as servers:
+        server = servers.penstock(_write(servers, work), "--max-memory", "64MiB")
+        first = generator.take_keys(work.keys)
+        generator.introduce(server, work, first)
+        normal = generator.measure(server, work, first, seconds)
+
+        hot, spent = replace(work, keys=1), generator.take_keys(1)
+        generator.run(server, hot, spent, calls=2 * work.limit)
+        many = replace(work, keys=20_000_000)
+        generator.introduce(server, many, generator.take_keys(many.keys))
+        flooded = generator.measure(server, replace(work, spread="new"), 0, seconds)
+        # The flood is over long before the spent key has earned a call, at 100 a day.
+        generator.run(server, hot, spent, calls=10, limit=0)
+        peak_mib = _memory_mib(server, "VmHWM")
+    if peak_mib > 128:
+        raise Unmet(f"Resident memory reached {peak_mib:.0f} MiB")
+    before, during = values([normal, flooded], "per_cpu_second")
+    return {
+        "peak resident MiB": peak_mib,
+        "decisions per CPU-second, normal": before,
+        "decisions per CPU-second, flooded": during,
+        "flooded, % of normal": 100 * during / before,
+    }
+
+
+def soak(generator: Generator, seconds: float = 30) -> Figures:
+    """Reloads, saves and reconnects under load, while one key slowly spends a yearly budget."""
+    steady = Work(keys=10_000, limit=AMPLE)
+    passing = Work(spread="new", limit=1, period="second", rate=20_000)
+    budget = Work(keys=1, limit=100_000, period="year", algorithm="fixed_window")
+    with Servers() as servers:
+        config = _write(servers, steady, passing, budget)
+        server = servers.penstock(config, *SAVE_OFTEN)
+        first, spender = generator.take_keys(steady.keys), generator.take_keys(1)
+        left, runs, resident = budget.limit, [], []
+        began = time.monotonic()
+        while (elapsed := time.monotonic() - began) < seconds or left:
+            reload = threading.Timer(0.3, _edit_and_reload, (server, config))
+            reload.start()
+            runs.append(generator.measure(server, steady, first, 0.6))
+            reload.join()
+            runs.append(generator.measure(server, passing, 0, 0.6))
+            # The budget runs out two thirds of the way through.
+            due = int(1.5 * budget.limit * elapsed / seconds) - (budget.limit - left)
+            runs.append(generator.run(server, budget, spender, calls=max(due, 1), limit=left))
+            left -= int(runs[-1]["admitted"])
+            resident.append(_memory_mib(server, "VmRSS"))
+        counted = _decisions(server)
+    total = sum(map(calls, runs))
+    third = max(len(resident) // 3, 1)
+    middle, end = median(resident[-2 * third :][:third]), median(resident[-third:])
+    if counted != total:
+        raise Unmet(f"The metrics count {counted:.0f} decisions of {total:.0f}")
+    if end > 1.1 * middle:
+        raise Unmet(f"Resident memory grew from {middle:.0f} to {end:.0f} MiB")
+    return {
+        "seconds": elapsed,
+        "decisions, all as expected": total,
+        "reloads": len(resident),
+        "connections": len(runs) * steady.connections,
+        "resident MiB, middle third": middle,
+        "resident MiB, last third": end,
+    }
+
+
+TRIALS = {trial.__name__: trial for trial in (idle, spread, flood, soak)}
+
+
+def _write(servers: Servers, *works: Work) -> Path:
+    directory = servers.directory()
+    for work in works:
+        (directory / f"{work.domain}.yaml").write_text(work.rule_file(first_key=0))
+    return directory
+
+
+def _edit_and_reload(server: Server, directory: Path) -> None:
+    rule = f"{{name: r{time.monotonic_ns()}, per: [key], limit: 1/day}}"
+    (directory / ".other").write_text(f"domain: other\nrules: [{rule}]\n")
+    (directory / ".other").rename(directory / "other.yaml")
+    os.kill(server.pids[0], signal.SIGHUP)
+
+
+def _get(server: Server, path: str) -> str:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://{server.http_address}{path}") as reply:
+        return str(reply.read(), "utf-8")
+
+
+def _decisions(server: Server) -> float:
+    lines = _get(server, "/metrics").splitlines()
+    return sum(float(x.split()[-1]) for x in lines if x.startswith("penstock_decisions_total{"))
+
+
+def _memory_mib(server: Server, name: str) -> float:
+    status = Path(f"/proc/{server.pids[0]}/status").read_text()
+    return int(status.partition(f"{name}:")[2].split()[0]) / 1024
+
+
+def _thread_seconds(server: Server) -> list[float]:
+    threads = Path(f"/proc/{server.pids[0]}/task").iterdir()
+    return [int((thread / "schedstat").read_text().split()[0]) / 1e9 for thread in threads]

@@ -1,0 +1,102 @@
+"""The work that a server is given, and the rule file that makes Penstock do it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import yaml
+
+# A limit that no key reaches, however hot.
+AMPLE = 10**9
+
+
+@dataclass(frozen=True)
+class Work:
+    """The defaults are the headline: two limits a call, over 100,000 keys that are known."""
+
+    # loadgen's --api. A peer is always asked in its own way.
+    api: str = "policy"
+    limits: int = 2
+    # Units per period of the first limit. The others hold twice that.
+    limit: int = 1000
+    period: str = "day"
+    # Empty for the file format's default.
+    algorithm: str = ""
+    # Rules for one endpoint each, and keys that the policy lists.
+    endpoints: int = 0
+    listed: int = 0
+
+    spread: Literal["uniform", "zipf", "new"] = "uniform"
+    keys: int = 100_000
+    # Whether each run has unused keys. Otherwise all are seen once beforehand, and none runs out.
+    unused: bool = False
+
+    connections: int = 4
+    streams: int = 32
+    # Calls a second, or 0 for as many as the server takes.
+    rate: int = 0
+
+    @property
+    def domain(self) -> str:
+        return f"bench-{self.limits}x{self.limit}"
+
+    @property
+    def runaway_cost(self) -> int:
+        """What the key that overspends pays for a call. 0 if its verdicts would depend on time."""
+        if self.algorithm == "leaky_bucket" or self.period != "day":
+            return 0
+        return 1 if self.api == "auth" else self.limit // 10
+
+    def rule_file(self, first_key: int) -> str:
+        if self.api == "descriptors":
+            return _dump({"domain": self.domain, "headers": True, "descriptors": self._tree()})
+        text = _dump({"domain": self.domain, "rules": self._rules()})
+        if not self.listed:
+            return text
+        # A million keys would take PyYAML minutes.
+        plans = {"plans": {"paid": {"limit": f"{self.limit}/day"}}, "default_plan": "paid"}
+        keys = (f"  key-{first_key + n:09}: {{plan: paid}}\n" for n in range(self.listed))
+        return f"{text}{_dump(plans)}keys:\n{''.join(keys)}"
+
+    def _counts(self) -> list[int]:
+        return [self.limit] + [2 * self.limit] * (self.limits - 1)
+
+    def _paths(self) -> list[str]:
+        return [f"/v1/r{n:05}/items" for n in range(self.endpoints)]
+
+    def _options(self) -> dict[str, Any]:
+        if self.algorithm == "leaky_bucket":
+            return {"algorithm": self.algorithm, "queue": 1000}
+        return {"algorithm": self.algorithm} if self.algorithm else {}
+
+    def _rules(self) -> list[dict[str, Any]]:
+        rules = [
+            {"name": f"limit{n}", "per": ["ip" if n % 2 else "key"]}
+            | {"limit": "plan" if self.listed and n == 0 else f"{count}/{self.period}"}
+            | self._options()
+            for n, count in enumerate(self._counts())
+        ]
+        by_endpoint = [
+            rules[0] | {"name": f"endpoint{n}", "when": {"endpoint": path}}
+            for n, path in enumerate(self._paths())
+        ]
+        return (by_endpoint or rules[:1]) + rules[1:]
+
+    def _tree(self) -> list[dict[str, Any]]:
+        limits = [
+            {
+                "key": f"limit{n}",
+                "rate_limit": {"unit": self.period, "requests_per_unit": count} | self._options(),
+            }
+            for n, count in enumerate(self._counts())
+        ]
+        by_path = [{"key": "path", "value": path, "descriptors": limits} for path in self._paths()]
+        return by_path or limits
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _dump(document: dict[str, Any]) -> str:
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False)

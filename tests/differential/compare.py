@@ -1,0 +1,175 @@
+"""Sends two running servers the same descriptor files and calls, and compares their answers.
+
+Both must run on this machine, since windows follow its clock. Each must watch its directory and
+ignore dot files. Exits 1 if an answer differs.
+"""
+
+import argparse
+import sys
+import time
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import grpc
+from envoy.service.ratelimit.v3 import rls_pb2, rls_pb2_grpc
+from google.protobuf.json_format import MessageToDict
+
+from tests.differential.traffic import UINT32_MAX, DescriptorFile
+
+Answer = dict[str, Any]
+
+DAY = 86400
+UNIT_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": DAY}
+UNIT_SECONDS |= {"WEEK": 7 * DAY, "MONTH": 30 * DAY, "YEAR": 365 * DAY}
+FILES_AT_ONCE = 20
+PATIENCE_SECONDS = 120
+DIFFERENCES_SHOWN = 10
+
+
+class Server:
+    def __init__(self, address: str, directory: str | Path) -> None:
+        self._address = address
+        self._directory = Path(directory)
+        self._stub = rls_pb2_grpc.RateLimitServiceStub(grpc.insecure_channel(address))
+
+    def write(self, name: str, text: str) -> None:
+        partial = self._directory / f".{name}"
+        partial.write_text(text, encoding="utf-8")
+        partial.rename(self._directory / f"{name}.yaml")
+
+    def remove(self, name: str) -> None:
+        (self._directory / f"{name}.yaml").unlink(missing_ok=True)
+
+    def wait_for(self, file: DescriptorFile) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.ask(file.probe()).get("statuses", [{}])[0].get("limitRemaining") != UINT32_MAX:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{self._address} did not load {file.domain}")
+            time.sleep(0.05)
+
+    def ask(self, request: rls_pb2.RateLimitRequest) -> Answer:
+        try:
+            answer: Answer = MessageToDict(self._stub.ShouldRateLimit(request, PATIENCE_SECONDS))
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                raise
+            # envoyproxy/ratelimit gives all errors one code.
+            return {"overallCode": "ERROR"}
+        # It also prints an override in a text format that is unstable on purpose.
+        for descriptor in answer.get("dynamicMetadata", {}).get("descriptors", []):
+            if "limit" in descriptor:
+                descriptor["limit"] = "present"
+        for header in answer.get("responseHeadersToAdd", []):
+            header["key"] = header["key"].lower()
+        return answer
+
+
+@dataclass
+class Comparison:
+    """Asks both servers in turn, and allows for a window that ends between their answers.
+
+    Such a call may be charged to the old window on one side and to the new on the other. So until
+    the new one ends too, counts of that unit in that domain prove nothing and are left out.
+    """
+
+    servers: list[Server]
+    totals: Counter[str] = field(default_factory=Counter)
+    _unsure_until: dict[tuple[str, str], int] = field(default_factory=dict)
+
+    def check(self, request: rls_pb2.RateLimitRequest) -> None:
+        if (left := 1 - time.time() % 1) < 0.03:
+            time.sleep(left)
+        start = int(time.time())
+        answers = [server.ask(request) for server in self.servers]
+        end = int(time.time())
+        for answer in answers:
+            self._drop_unsure(request.domain, answer, start, end)
+
+        self.totals["calls"] += 1
+        self.totals[f"calls answered {answers[0].get('overallCode', 'near a boundary')}"] += 1
+        for status in answers[0].get("statuses", []):
+            self.totals["statuses"] += 1
+            self.totals["statuses with a limit"] += "currentLimit" in status
+            self.totals["statuses near a boundary"] += "code" not in status
+        if answers[0] != answers[1]:
+            self.totals["differences"] += 1
+            if self.totals["differences"] <= DIFFERENCES_SHOWN:
+                print(f"call: {MessageToDict(request)}\n  a: {answers[0]}\n  b: {answers[1]}")
+
+    def _drop_unsure(self, domain: str, answer: Answer, start: int, end: int) -> None:
+        for status in answer.get("statuses", []):
+            unit = status.get("currentLimit", {}).get("unit")
+            if (period := UNIT_SECONDS.get(unit)) is None:
+                continue
+            if start // period != end // period:
+                self._unsure_until[domain, unit] = (end // period + 1) * period
+            if start != end:
+                _drop(status, "durationUntilReset")
+                _drop(answer, "responseHeadersToAdd")
+            if start < self._unsure_until.get((domain, unit), 0):
+                _drop(status, "code", "limitRemaining")
+                _drop(answer, "overallCode", "responseHeadersToAdd", "dynamicMetadata")
+
+    def run(self, files: list[DescriptorFile], calls_per_file: int) -> None:
+        """Makes half of the calls, reloads with other limits, and makes the rest."""
+        try:
+            for calls in (calls_per_file // 2, calls_per_file - calls_per_file // 2):
+                self._load(files)
+                for file in files:
+                    for _ in range(calls):
+                        self.check(file.call())
+                    file.revise()
+        finally:
+            for server in self.servers:
+                for file in files:
+                    server.remove(file.domain)
+        self.totals["files"] += len(files)
+
+    def _load(self, files: list[DescriptorFile]) -> None:
+        for file in files:
+            text = file.text()
+            for server in self.servers:
+                server.write(file.domain, text)
+        for file in files:
+            for server in self.servers:
+                server.wait_for(file)
+
+
+def _drop(fields: Answer, *names: str) -> None:
+    for name in names:
+        fields.pop(name, None)
+
+
+def compare(servers: list[Server], seed: int, files: int, calls_per_file: int) -> Counter[str]:
+    comparison = Comparison(servers)
+    # Domains are new each time, because counters outlive their files.
+    run = uuid.uuid4().hex[:8]
+    for first in range(0, files, FILES_AT_ONCE):
+        numbers = range(first, min(first + FILES_AT_ONCE, files))
+        comparison.run(
+            [DescriptorFile(f"{run}-{number}", f"{seed}-{number}") for number in numbers],
+            calls_per_file,
+        )
+    return comparison.totals
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for side in ("-a", "-b"):
+        parser.add_argument(side, nargs=2, required=True, metavar=("ADDRESS", "DIRECTORY"))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--files", type=int, default=200)
+    parser.add_argument("--calls-per-file", type=int, default=500)
+    args = parser.parse_args()
+    servers = [Server(*args.a), Server(*args.b)]
+    totals = compare(servers, args.seed, args.files, args.calls_per_file)
+    for name in sorted({*totals, "differences"}):
+        print(f"{totals[name]:>9,} {name}")
+    return 1 if totals["differences"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
