@@ -40,6 +40,8 @@ struct Decision {
   // Keeps alive what the fields below point to.
   std::shared_ptr<const Config> config;
   Purpose purpose = Purpose::kCall;
+  // Whether it touches only the sandbox's buckets.
+  bool sandbox = false;
   // Null for a lease, which names no domain.
   const Domain* domain = nullptr;
 
@@ -59,6 +61,9 @@ struct Decision {
   Transaction transaction;
   // The rule of each charge.
   std::vector<const Rule*> rules;
+
+  // The limiter's, while the store works.
+  Store::Done done;
 
   // The verdict. These index the charges.
   // The one that headers describe.

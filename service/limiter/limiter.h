@@ -63,10 +63,10 @@ class Limiter {
   const Config& config() const { return *config_; }
 
   // An empty name means the only domain. The result lasts until SetConfig.
-  // Fails with NOT_FOUND, or INVALID_ARGUMENT if an empty name is ambiguous.
+  // Rejects with NOT_FOUND, or INVALID_ARGUMENT if an empty name is ambiguous.
   absl::StatusOr<const Domain*> FindDomain(std::string_view name) const;
 
-  // Fails if `domain` is not a policy or lacks the meter.
+  // Rejects the request if `domain` is not a policy or lacks the meter.
   absl::Status Prepare(const Domain& domain, const PolicyRequest& request,
                        Decision& decision) const;
 
@@ -81,7 +81,12 @@ class Limiter {
   // Calls `done` as Store::Apply does. `decision` must live until then.
   void Decide(Decision& decision, Store::Done done);
 
+  // Tells the observer of a request that will not be decided.
+  void Reject(Rejection reason) const;
+
  private:
+  void Begin(Purpose purpose, const Domain* domain, Decision& decision) const;
+
   Store& store_;
   const Clock& clock_;
   Observer* const observer_;

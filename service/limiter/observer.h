@@ -1,8 +1,19 @@
 #pragma once
 
+#include <cstdint>
+
 #include "service/limiter/decision.h"
 
 namespace penstock {
+
+// Why a request never came to a decision.
+enum class Rejection : uint8_t {
+  kUnknownDomain,
+  kMalformed,
+  kTooManyDescriptors,
+  kTooManyAttributes,
+  kBatchTooLarge,
+};
 
 // Hears what one limiter decides, on that limiter's thread and inside the cost
 // of each decision.
@@ -13,7 +24,7 @@ class Observer {
   // For every purpose, and also when `transaction.status` is an error.
   virtual void OnDecision(const Decision& decision) = 0;
 
-  virtual void OnUnknownDomain() = 0;
+  virtual void OnRejected(Rejection reason) = 0;
 };
 
 }  // namespace penstock
