@@ -33,6 +33,9 @@ class RateLimitHeaders {
   size_t size_ = 0;
 };
 
+// The Unix time at which the limit of one charge is full again.
+Micros ResetAt(const Decision& decision, size_t charge);
+
 // Replaces `body` with the application/json body of a refused decision.
 void WriteRefusalBody(const Decision& decision, std::string& body);
 

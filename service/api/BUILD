@@ -1,0 +1,83 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "exchange",
+    hdrs = [
+        "http_exchange.h",
+        "unary_call.h",
+    ],
+    deps = [
+        "//service/base:time",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "answer",
+    srcs = ["answer.cc"],
+    hdrs = [
+        "answer.h",
+        "bearer.h",
+    ],
+    deps = [
+        ":exchange",
+        "//service/limiter",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "calls_in_flight",
+    srcs = ["calls_in_flight.cc"],
+    hdrs = [
+        "calls_in_flight.h",
+        "request_limits.h",
+        "reused_message.h",
+    ],
+    deps = [
+        ":exchange",
+        "//service/limiter",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "envoy_service",
+    srcs = [
+        "envoy_messages.h",
+        "envoy_metadata.cc",
+        "envoy_metadata.h",
+        "envoy_request.cc",
+        "envoy_request.h",
+        "envoy_response.cc",
+        "envoy_response.h",
+        "envoy_service.cc",
+    ],
+    hdrs = ["envoy_service.h"],
+    deps = [
+        ":answer",
+        ":calls_in_flight",
+        ":exchange",
+        "//proto:envoy",
+        "//service/limiter",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "native_service",
+    srcs = ["native_service.cc"],
+    hdrs = ["native_service.h"],
+    deps = [
+        ":answer",
+        ":calls_in_flight",
+        ":exchange",
+        "//proto:rate_limiter",
+        "//service/limiter",
+        "@deps//:absl",
+    ],
+)

@@ -1,0 +1,38 @@
+#include "service/api/answer.h"
+
+#include <charconv>
+
+#include "absl/strings/str_cat.h"
+
+namespace penstock {
+
+RateLimitHeaders::RateLimitHeaders(const Decision& decision) {
+  if (!decision.reported) return;
+  const size_t reported = *decision.reported;
+  Add("X-RateLimit-Limit", decision.charge(reported).limit.count);
+  Add("X-RateLimit-Remaining", decision.outcome(reported).remaining);
+  Add("X-RateLimit-Reset", CeilSeconds(ResetAt(decision, reported)));
+  if (!decision.admitted() && decision.retry_after != kNever) {
+    Add("Retry-After", CeilSeconds(decision.retry_after));
+  }
+}
+
+void RateLimitHeaders::Add(std::string_view name, int64_t value) {
+  char* const begin = digits_[size_].data();
+  const char* const end = std::to_chars(begin, begin + kMaxDigits, value).ptr;
+  headers_[size_++] = {.name = name, .value = std::string_view(begin, end)};
+}
+
+Micros ResetAt(const Decision& decision, size_t charge) {
+  return decision.transaction.decided_at + decision.outcome(charge).reset_after;
+}
+
+void WriteRefusalBody(const Decision& decision, std::string& body) {
+  body = decision.rules[*decision.refusing]->refusal_prefix;
+  if (decision.retry_after != kNever) {
+    absl::StrAppend(&body, ",\"retry_after_seconds\":", CeilSeconds(decision.retry_after));
+  }
+  body.push_back('}');
+}
+
+}  // namespace penstock

@@ -1,0 +1,61 @@
+#include "service/api/calls_in_flight.h"
+
+#include <utility>
+
+namespace penstock {
+
+struct CallsInFlight::Flight {
+  UnaryCall* call = nullptr;
+  Answer answer;
+  Decisions decisions;
+  size_t awaited = 0;
+};
+
+CallsInFlight::CallsInFlight(Limiter& limiter) : limiter_(limiter) {}
+
+CallsInFlight::~CallsInFlight() = default;
+
+void CallsInFlight::Run(UnaryCall& call, Prepare prepare, Answer answer) {
+  if (idle_.empty()) idle_.push_back(flights_.emplace_back(std::make_unique<Flight>()).get());
+  Flight& flight = *idle_.back();
+  idle_.pop_back();
+
+  if (const absl::Status status = prepare(flight.decisions); !status.ok()) {
+    Recycle(flight);
+    call.Fail(status);
+    return;
+  }
+  flight.call = &call;
+  flight.answer = std::move(answer);
+  // One more than the decisions, so that none can end the flight inside the loop.
+  flight.awaited = flight.decisions.all().size() + 1;
+  for (Decision& decision : flight.decisions.all()) {
+    limiter_.Decide(decision, [this, &flight] { Arrive(flight); });
+  }
+  Arrive(flight);
+}
+
+void CallsInFlight::Arrive(Flight& flight) {
+  if (--flight.awaited > 0) return;
+  absl::Status status;
+  for (const Decision& decision : flight.decisions.all()) {
+    status.Update(decision.transaction.status);
+  }
+  if (status.ok()) {
+    flight.answer(*flight.call, flight.decisions.all());
+  } else {
+    flight.call->Fail(status);
+  }
+  Recycle(flight);
+}
+
+void CallsInFlight::Recycle(Flight& flight) {
+  // An idle flight must not keep replaced rules alive.
+  for (Decision& decision : flight.decisions.all()) decision.config.reset();
+  // Only the flight that is reused first stays as large as a batch made it.
+  if (!idle_.empty() && flight.decisions.pool_.size() > 1) flight.decisions = {};
+  flight.decisions.size_ = 0;
+  idle_.push_back(&flight);
+}
+
+}  // namespace penstock

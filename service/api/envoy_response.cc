@@ -1,0 +1,129 @@
+#include "service/api/envoy_response.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "service/api/answer.h"
+#include "service/api/envoy_metadata.h"
+
+namespace penstock {
+namespace {
+
+using Status = EnvoyResponse::DescriptorStatus;
+
+constexpr uint32_t kUnlimited = std::numeric_limits<uint32_t>::max();
+
+uint32_t Saturate(int64_t count) {
+  return static_cast<uint32_t>(std::clamp<int64_t>(count, 0, kUnlimited));
+}
+
+// UNKNOWN for a limit such as 2/30s, rather than a rate that it does not have.
+EnvoyResponse::RateLimit::Unit UnitOf(const Limit& limit) {
+  const auto* const unit = std::ranges::find(kEnvoyUnits, limit.period);
+  return limit.algorithm == Algorithm::kConcurrency || unit == kEnvoyUnits.end()
+             ? EnvoyResponse::RateLimit::UNKNOWN
+             : static_cast<EnvoyResponse::RateLimit::Unit>(unit - kEnvoyUnits.begin());
+}
+
+void DescribeLimit(const Decision& decision, size_t index, std::string_view name, Status& status) {
+  const Limit& limit = decision.charge(index).limit;
+  const Outcome& outcome = decision.outcome(index);
+  EnvoyResponse::RateLimit& current = *status.mutable_current_limit();
+  current.set_requests_per_unit(Saturate(limit.count));
+  current.set_unit(UnitOf(limit));
+  if (!name.empty()) current.mutable_name()->assign(name);
+  status.set_limit_remaining(outcome.fits ? Saturate(outcome.remaining) : 0);
+  status.mutable_duration_until_reset()->set_seconds(CeilSeconds(outcome.reset_after));
+}
+
+void AddHeader(std::string_view name, std::string_view value, EnvoyResponse& response) {
+  auto& header = *response.add_response_headers_to_add();
+  header.mutable_key()->assign(name);
+  header.mutable_value()->assign(value);
+}
+
+void AddHeadersAndBody(const Decision& decision, EnvoyResponse& response) {
+  const RateLimitHeaders headers(decision);
+  for (const HttpHeader& header : headers.view()) AddHeader(header.name, header.value, response);
+  if (decision.admitted()) return;
+  // On an admitted request Envoy would add it to the upstream's own.
+  AddHeader("Content-Type", "application/json", response);
+  WriteRefusalBody(decision, *response.mutable_raw_body());
+}
+
+// envoyproxy/ratelimit's own three. They describe the last ordinary descriptor
+// that is over, or else the first with the least remaining.
+void AddReferenceHeaders(const Decision& decision, std::span<const std::string> names,
+                         EnvoyResponse& response) {
+  const Status* chosen = nullptr;
+  for (int i = 0; i < response.statuses_size(); ++i) {
+    const Status& status = response.statuses(i);
+    const std::optional<size_t> charge = decision.descriptors[i].charge;
+    if (!charge) continue;
+    const bool vetoes =
+        status.code() == EnvoyResponse::OVER_LIMIT && decision.charge(*charge).vote == Vote::kVeto;
+    if (vetoes ||
+        status.limit_remaining() < (chosen != nullptr ? chosen->limit_remaining() : kUnlimited)) {
+      chosen = &status;
+    }
+  }
+  if (chosen == nullptr) return;
+  const std::array<int64_t, 3> values = {chosen->current_limit().requests_per_unit(),
+                                         chosen->limit_remaining(),
+                                         chosen->duration_until_reset().seconds()};
+  for (size_t i = 0; i < std::min(names.size(), values.size()); ++i) {
+    AddHeader(names[i], absl::AlphaNum(values[i]).Piece(), response);
+  }
+}
+
+void WriteForDescriptorFile(const Decision& decision, const EnvoyOptions& options,
+                            EnvoyResponse& response) {
+  for (int i = 0; i < response.statuses_size(); ++i) {
+    Status& status = *response.mutable_statuses(i);
+    const auto& [rule, charge] = decision.descriptors[i];
+    if (charge) {
+      if (!decision.outcome(*charge).fits && !rule->shadow) {
+        status.set_code(EnvoyResponse::OVER_LIMIT);
+      }
+      DescribeLimit(decision, *charge, rule->given_name, status);
+    } else if (rule != nullptr) {
+      status.set_limit_remaining(kUnlimited);
+    }
+  }
+  if (!options.header_names.empty()) AddReferenceHeaders(decision, options.header_names, response);
+  if (options.shadow_mode) return;
+  if (!decision.admitted()) response.set_overall_code(EnvoyResponse::OVER_LIMIT);
+  if (decision.domain->descriptors->sends_headers()) AddHeadersAndBody(decision, response);
+}
+
+// The descriptors were pooled, so each gets the status of the whole call.
+void WriteForPolicy(const Decision& decision, EnvoyResponse& response) {
+  if (!decision.admitted()) response.set_overall_code(EnvoyResponse::OVER_LIMIT);
+  if (!decision.reported) return;
+  for (Status& status : *response.mutable_statuses()) {
+    status.set_code(response.overall_code());
+    DescribeLimit(decision, *decision.reported, decision.rules[*decision.reported]->name, status);
+  }
+  AddHeadersAndBody(decision, response);
+}
+
+}  // namespace
+
+Micros WriteEnvoyResponse(std::span<const Decision> decisions, int descriptor_count,
+                          const EnvoyOptions& options, EnvoyResponse& response) {
+  response.set_overall_code(EnvoyResponse::OK);
+  for (int i = 0; i < descriptor_count; ++i) response.add_statuses()->set_code(EnvoyResponse::OK);
+  if (decisions.empty()) return Micros::zero();
+
+  const Decision& decision = decisions.back();
+  AddDynamicMetadata(decision, response);
+  if (decision.domain->policy != nullptr) {
+    WriteForPolicy(decision, response);
+    return decision.purpose == Purpose::kCall ? decision.delay : Micros::zero();
+  }
+  WriteForDescriptorFile(decision, options, response);
+  return options.shadow_mode ? Micros::zero() : decision.delay;
+}
+
+}  // namespace penstock

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "service/api/unary_call.h"
+#include "service/limiter/limiter.h"
+
+namespace penstock {
+
+// envoyproxy/ratelimit's global switches. They apply to descriptor files only.
+struct EnvoyOptions {
+  // Answers OK overall, whatever the statuses say.
+  bool shadow_mode = false;
+  // Repeats the request in the reply's dynamic metadata.
+  bool dynamic_metadata = false;
+  // The names of its limit, remaining and reset headers. Empty for none.
+  std::vector<std::string> header_names;
+};
+
+// Envoy's RateLimitService/ShouldRateLimit, for the thread that owns `limiter`.
+UnaryMethod EnvoyMethod(Limiter& limiter, EnvoyOptions options);
+
+}  // namespace penstock
