@@ -32,3 +32,13 @@ cc_library(
         "@deps//:openssl",
     ],
 )
+
+cc_library(
+    name = "metric_sink",
+    hdrs = ["metric_sink.h"],
+)
+
+cc_library(
+    name = "pacer",
+    hdrs = ["pacer.h"],
+)

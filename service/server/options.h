@@ -31,6 +31,8 @@ struct ServeOptions {
   std::string tls_client_ca;
 
   std::string state_dir;
+  // How often changed buckets are saved.
+  Micros snapshot_interval = std::chrono::seconds(5);
 
   // "memory", or the URL of a shared store.
   std::string store = "memory";

@@ -64,6 +64,7 @@ void BucketTable::Put(const Digest& id, Bucket&& bucket, Worth worth, Instant no
     if (IsFresh(bucket, now)) return;
     slot = &Insert(id, now);
   }
+  changed_ = true;
   const size_t bytes_before = slot->heap_bytes();
   slot->Put(std::move(bucket), worth);
   if (slot->heap_bytes() != bytes_before) heap_bytes_ += slot->heap_bytes() - bytes_before;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -43,6 +44,10 @@ class BucketTable {
   // first. Returns how many of them were not fresh.
   size_t Evict(Instant now);
 
+  // Whether Put has changed a slot since TakeChanged was last called.
+  bool changed() const { return changed_; }
+  bool TakeChanged() { return std::exchange(changed_, false); }
+
   // Empty ones too.
   std::span<Slot> slots() { return slots_; }
   size_t size() const { return size_; }
@@ -62,6 +67,7 @@ class BucketTable {
   // The slots that can be a home. The rest take what runs past them.
   uint32_t homes_ = 0;
   uint32_t size_ = 0;
+  bool changed_ = false;
   size_t heap_bytes_ = 0;
 };
 

@@ -129,6 +129,7 @@ void MemoryStore::Put(const Digest& id, Bucket bucket) {
 void MemoryStore::Export(size_t shard_index, Scope scope, Visitor visit) {
   Shard& shard = *shards_[shard_index];
   const absl::MutexLock lock(shard.mutex);
+  if (!shard.table.TakeChanged() && scope == Scope::kChanged) return;
   const Instant now = clock_.Now();
   const Bucket fresh;
   Bucket scratch;
@@ -143,6 +144,13 @@ void MemoryStore::Export(size_t shard_index, Scope scope, Visitor visit) {
     }
     slot.MarkExported();
   }
+}
+
+bool MemoryStore::HasChanges() const {
+  return std::ranges::any_of(shards_, [](const auto& shard) {
+    const absl::MutexLock lock(shard->mutex);
+    return shard->table.changed();
+  });
 }
 
 void MemoryStore::Sweep(size_t shard_index) {

@@ -47,6 +47,9 @@ class MemoryStore final : public Store {
   // bucket for each exported one that has been emptied.
   void Export(size_t shard, Scope scope, Visitor visit);
 
+  // Whether any bucket has changed since its shard's last export.
+  bool HasChanges() const;
+
   // Frees the memory of one shard's buckets that have become fresh.
   void Sweep(size_t shard);
 

@@ -32,7 +32,8 @@ const Bucket& Slot::View(Bucket& scratch) const {
 }
 
 void Slot::Unpack(Bucket& bucket) const {
-  const int64_t period_ms = (static_cast<int64_t>(packed_.period_high) << kPeriodLowBits) | packed_.period_low;
+  const int64_t period_ms =
+      (static_cast<int64_t>(packed_.period_high) << kPeriodLowBits) | packed_.period_low;
   bucket.algorithm = static_cast<Algorithm>(algorithm_);
   bucket.full_at = Micros(full_at_);
   bucket.amount = packed_.amount;

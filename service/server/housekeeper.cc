@@ -1,0 +1,44 @@
+#include "service/server/housekeeper.h"
+
+#include <pthread.h>
+
+#include <chrono>
+
+#include "absl/time/time.h"
+#include "service/base/pacer.h"
+
+namespace penstock {
+namespace {
+
+// A growing shard drops its fresh buckets by itself, so sweeping can be slow.
+constexpr size_t kRoundsPerSweep = 8;
+
+}  // namespace
+
+Housekeeper::Housekeeper(Snapshots& snapshots, MemoryStore& store, Micros interval)
+    : thread_([this, &snapshots, &store, interval] { Run(snapshots, store, interval); }) {}
+
+Housekeeper::~Housekeeper() {
+  stop_.Notify();
+  thread_.join();
+}
+
+void Housekeeper::Run(Snapshots& snapshots, MemoryStore& store, Micros interval) {
+  using std::chrono::steady_clock;
+  pthread_setname_np(pthread_self(), "housekeeper");
+  steady_clock::time_point next = steady_clock::now() + interval;
+  for (size_t round = 0;
+       !stop_.WaitForNotificationWithTimeout(absl::FromChrono(next - steady_clock::now()));
+       ++round) {
+    next = steady_clock::now() + interval;
+    snapshots.Save().IgnoreError();
+    Pacer pacer;
+    for (size_t shard = round % kRoundsPerSweep; shard < store.shard_count();
+         shard += kRoundsPerSweep) {
+      store.Sweep(shard);
+      pacer.Step();
+    }
+  }
+}
+
+}  // namespace penstock

@@ -1,0 +1,72 @@
+#include "service/server/workers.h"
+
+#include <pthread.h>
+
+#include <utility>
+
+#include "absl/synchronization/notification.h"
+
+namespace penstock {
+
+Workers::Workers(int count, Config config, Equip equip) : config_(config) {
+  for (int i = 0; i < count; ++i) {
+    Worker& worker = *workers_.emplace_back(std::make_unique<Worker>());
+    worker.thread = std::thread([&worker] {
+      pthread_setname_np(pthread_self(), "worker");
+      worker.loop.Run();
+    });
+  }
+  RunOnEach([&](Worker& worker) { equip(worker, config); });
+}
+
+Workers::~Workers() {
+  RunOnEach([](Worker& worker) {
+    worker.shared_store.reset();
+    worker.limiter.reset();
+  });
+  for (const auto& worker : workers_) {
+    worker->loop.Stop();
+    worker->thread.join();
+  }
+}
+
+std::vector<EventLoop*> Workers::loops() const {
+  std::vector<EventLoop*> loops;
+  loops.reserve(workers_.size());
+  for (const auto& worker : workers_) loops.push_back(&worker->loop);
+  return loops;
+}
+
+void Workers::SetRules(std::shared_ptr<const RuleSet> rules) {
+  const absl::MutexLock lock(mutex_);
+  Publish({.rules = std::move(rules), .overrides = config_.overrides});
+}
+
+void Workers::SetOverrides(std::shared_ptr<const Overrides> overrides) {
+  const absl::MutexLock lock(mutex_);
+  Publish({.rules = config_.rules, .overrides = std::move(overrides)});
+}
+
+Config Workers::config() const {
+  const absl::MutexLock lock(mutex_);
+  return config_;
+}
+
+void Workers::Publish(Config config) {
+  RunOnEach([&](Worker& worker) { worker.limiter->SetConfig(config); });
+  config_ = std::move(config);
+}
+
+// One at a time, so that tasks need not be safe to run side by side.
+void Workers::RunOnEach(absl::FunctionRef<void(Worker&)> task) {
+  for (const auto& worker : workers_) {
+    absl::Notification finished;
+    worker->loop.Post([&] {
+      task(*worker);
+      finished.Notify();
+    });
+    finished.WaitForNotification();
+  }
+}
+
+}  // namespace penstock

@@ -1,0 +1,106 @@
+#include "service/state/state_dir.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "absl/memory/memory.h"
+#include "absl/strings/str_cat.h"
+
+namespace penstock {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kUnfinished = ".unfinished";
+constexpr mode_t kOwnerOnly = 0600;
+
+absl::Status Failed(std::string_view action, std::string_view path) {
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot ", action, " ", path));
+}
+
+absl::Status WriteAll(int file, std::string_view bytes, std::string_view path) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(file, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return Failed("write", path);
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<StateDir>> StateDir::Open(std::string path) {
+  std::error_code error;
+  if (fs::create_directories(path, error)) fs::permissions(path, fs::perms::owner_all, error);
+  if (!error && access(path.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+  if (error) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("cannot keep state in ", path, ": ", error.message(), "; set --state-dir"));
+  }
+  const int descriptor = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return Failed("open", path);
+  auto directory = absl::WrapUnique(new StateDir(std::move(path), descriptor));
+
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) return Failed("lock", directory->path_);
+    return absl::FailedPreconditionError(
+        absl::StrCat("another penstock is using the state directory ", directory->path_,
+                     "; stop it, or give this one its own --state-dir"));
+  }
+  for (const std::string& name : directory->List()) {
+    if (name.ends_with(kUnfinished)) directory->Remove(name);
+  }
+  return directory;
+}
+
+StateDir::~StateDir() { close(descriptor_); }
+
+std::string StateDir::PathOf(std::string_view name) const { return absl::StrCat(path_, "/", name); }
+
+std::vector<std::string> StateDir::List() const {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(path_, error), end; entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+absl::Status StateDir::Write(std::string_view name,
+                             absl::FunctionRef<absl::Status(Append)> produce) const {
+  const std::string path = PathOf(name);
+  const std::string unfinished = absl::StrCat(path, kUnfinished);
+  const int file = open(unfinished.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, kOwnerOnly);
+  if (file < 0) return Failed("create", path);
+
+  absl::Status status =
+      produce([&](std::string_view bytes) { return WriteAll(file, bytes, path); });
+  if (status.ok() && fsync(file) != 0) status = Failed("write", path);
+  close(file);
+  if (status.ok() && (rename(unfinished.c_str(), path.c_str()) != 0 || fsync(descriptor_) != 0)) {
+    status = Failed("replace", path);
+  }
+  if (!status.ok()) unlink(unfinished.c_str());
+  return status;
+}
+
+absl::StatusOr<std::string> StateDir::SetAside(std::string_view name) const {
+  const std::string path = PathOf(name);
+  std::string aside = absl::StrCat(path, ".damaged");
+  for (int attempt = 2; access(aside.c_str(), F_OK) == 0; ++attempt) {
+    aside = absl::StrCat(path, ".damaged-", attempt);
+  }
+  if (rename(path.c_str(), aside.c_str()) != 0) return Failed("set aside", path);
+  return aside;
+}
+
+void StateDir::Remove(std::string_view name) const { unlink(PathOf(name).c_str()); }
+
+}  // namespace penstock
