@@ -47,7 +47,10 @@ inline void MoveTo(const Limit& limit, Bucket& bucket, Micros now) {
   if (bucket.count == limit.count && bucket.period == limit.period) return;
   const Wide old_unit = bucket.period.count();
   const Wide kept = std::min(Get(bucket, now), old_unit * Capacity(limit));
-  Set(limit, DivideUp(kept * limit.period.count(), old_unit), bucket, now);
+  // Whole units apart from the fraction, or the product would pass 128 bits.
+  const Wide whole = DivideDown(kept, old_unit);
+  const Wide fraction = DivideUp((kept - (whole * old_unit)) * limit.period.count(), old_unit);
+  Set(limit, (whole * limit.period.count()) + fraction, bucket, now);
 }
 
 }  // namespace penstock::backlog

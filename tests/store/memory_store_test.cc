@@ -1,0 +1,172 @@
+#include "service/store/memory_store.h"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <map>
+#include <thread>
+
+#include "tests/store/store_contract.h"
+
+namespace penstock {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kOneMiB = 1 << 20;
+
+class MemoryDriver final : public StoreDriver {
+ public:
+  void Apply(Transaction& transaction) override {
+    store.Apply(transaction, [] {});
+  }
+  void Advance(Micros span) override { clock.Advance(span); }
+
+  ManualClock clock;
+  MemoryStore store{clock, kOneMiB};
+};
+
+INSTANTIATE_TEST_SUITE_P(Memory, StoreContract,
+                         testing::Values([] { return std::make_unique<MemoryDriver>(); }));
+
+Charge Hourly(uint64_t key, int64_t count, Algorithm algorithm = Algorithm::kTokenBucket) {
+  return {.bucket = DigestBuilder().Add(key).Finish(),
+          .limit = {.algorithm = algorithm, .count = count, .period = 1h}};
+}
+
+class MemoryStoreTest : public testing::Test {
+ protected:
+  bool Admits(std::vector<Charge> charges) {
+    Transaction transaction = {.charges = std::move(charges)};
+    driver_.Apply(transaction);
+    return transaction.admitted;
+  }
+
+  int Admitted(int count, const Charge& charge) {
+    int admitted = 0;
+    for (int i = 0; i < count; ++i) admitted += Admits({charge}) ? 1 : 0;
+    return admitted;
+  }
+
+  // Whether each bucket is fresh, by id.
+  std::map<Digest, bool> Export(MemoryStore::Scope scope) {
+    std::map<Digest, bool> seen;
+    for (size_t shard = 0; shard < store_.shard_count(); ++shard) {
+      store_.Export(shard, scope, [&](const Digest& id, const Bucket& bucket) {
+        seen[id] = IsFresh(bucket, driver_.clock.Now());
+      });
+    }
+    return seen;
+  }
+
+  void Sweep() {
+    for (size_t shard = 0; shard < store_.shard_count(); ++shard) store_.Sweep(shard);
+  }
+
+  MemoryDriver driver_;
+  MemoryStore& store_ = driver_.store;
+};
+
+TEST_F(MemoryStoreTest, AdmitsSixtyFourThreadsExactlyTheLimit) {
+  const Charge hourly = Hourly(1, 100);
+  const Charge wider = Hourly(2, 150, Algorithm::kSlidingLog);
+  std::atomic<int> admitted = 0;
+  {
+    std::vector<std::jthread> threads;
+    threads.reserve(64);
+    for (uint64_t t = 0; t < 64; ++t) {
+      threads.emplace_back([&, t] {
+        for (uint64_t i = 0; i < 160; ++i) {
+          // Both orders, and a third bucket that makes the tables grow meanwhile.
+          Charge own = Hourly(1000 + (t * 1000) + i, 1);
+          own.action = Action::kTakeIfItFits;
+          admitted +=
+              (t % 2 == 0 ? Admits({hourly, wider, own}) : Admits({own, wider, hourly})) ? 1 : 0;
+        }
+        Sweep();
+        Export(MemoryStore::Scope::kChanged);
+      });
+    }
+  }
+  EXPECT_EQ(admitted, 100);
+  EXPECT_EQ(Admitted(60, wider), 50);
+}
+
+TEST_F(MemoryStoreTest, LosesNoBucketAsItGrows) {
+  constexpr int kKeys = 12'000;
+  for (int key = 0; key < kKeys; ++key) ASSERT_TRUE(Admits({Hourly(key, 1)}));
+  for (int key = 0; key < kKeys; ++key) ASSERT_FALSE(Admits({Hourly(key, 1)}));
+  EXPECT_EQ(store_.stats().buckets, kKeys);
+  EXPECT_LT(store_.stats().bytes, kKeys * 60);
+}
+
+TEST_F(MemoryStoreTest, StaysWithinItsBoundAndForgetsTheLeastUsedFirst) {
+  const Charge refused = Hourly(0, 1);
+  const Charge half_used = Hourly(1, 100);
+  EXPECT_EQ(Admitted(2, refused), 1);
+  EXPECT_EQ(Admitted(50, half_used), 50);
+  for (uint64_t key = 2; key < 60'000; ++key) {
+    driver_.Advance(1us);
+    ASSERT_TRUE(Admits(
+        {Hourly(key, 100, key % 8 == 0 ? Algorithm::kSlidingLog : Algorithm::kTokenBucket)}));
+    ASSERT_LE(store_.stats().bytes, kOneMiB);
+  }
+  EXPECT_GT(store_.stats().evictions, 30'000);
+  EXPECT_FALSE(Admits({refused}));
+  EXPECT_EQ(Admitted(100, half_used), 50);
+  EXPECT_EQ(Admitted(5, Hourly(1'000'000, 3)), 3);
+}
+
+TEST_F(MemoryStoreTest, KeepsARefusedKeyOverOnesThatAreMerelySpent) {
+  EXPECT_EQ(Admitted(2, Hourly(0, 1)), 1);
+  driver_.Advance(1min);
+  for (uint64_t key = 1; key < 40'000; ++key) ASSERT_TRUE(Admits({Hourly(key, 1)}));
+  EXPECT_FALSE(Admits({Hourly(0, 1)}));
+}
+
+TEST_F(MemoryStoreTest, ForgetsRefusedKeysNearestToRecoveryFirst) {
+  constexpr uint64_t kKeys = 30'000;
+  for (uint64_t key = 0; key < kKeys; ++key) {
+    driver_.Advance(1ms);
+    ASSERT_TRUE(Admits({Hourly(key, 1)}));
+    Admits({Hourly(key, 1)});
+  }
+  int newest_forgotten = 0;
+  for (uint64_t key = kKeys - 1000; key < kKeys; ++key)
+    newest_forgotten += Admitted(1, Hourly(key, 1));
+  // Only one whose own arrival made its shard give memory back can be lost.
+  EXPECT_LE(newest_forgotten, 2);
+  EXPECT_TRUE(Admits({Hourly(0, 1)}));
+}
+
+TEST_F(MemoryStoreTest, ForgetsFreshBucketsBeforeAnyOther) {
+  for (uint64_t key = 0; key < 60'000; ++key) {
+    driver_.Advance(1s);
+    ASSERT_TRUE(Admits({Hourly(key, 1)}));
+  }
+  EXPECT_EQ(store_.stats().evictions, 0);
+  driver_.Advance(1h);
+  Sweep();
+  EXPECT_EQ(store_.stats().bytes, 0);
+}
+
+TEST_F(MemoryStoreTest, ExportsWhatChangedAndWhatWasEmptied) {
+  using Seen = std::map<Digest, bool>;
+  Charge first = Hourly(1, 5);
+  const Charge second = Hourly(2, 5);
+  Admits({first, second});
+  EXPECT_EQ(Export(MemoryStore::Scope::kAll),
+            (Seen{{first.bucket, false}, {second.bucket, false}}));
+  EXPECT_FALSE(store_.HasChanges());
+
+  first.action = Action::kReset;
+  Admits({first});
+  Sweep();
+  EXPECT_TRUE(store_.HasChanges());
+  EXPECT_EQ(Export(MemoryStore::Scope::kChanged), (Seen{{first.bucket, true}}));
+  EXPECT_EQ(Export(MemoryStore::Scope::kChanged), Seen{});
+  EXPECT_EQ(Export(MemoryStore::Scope::kAll), (Seen{{second.bucket, false}}));
+}
+
+}  // namespace
+}  // namespace penstock
