@@ -16,11 +16,16 @@ bool IsOverdrawn(const Limit& limit, Wide used) {
   return limit.burst_window > Micros::zero() && used > Parts(limit, limit.count);
 }
 
-void CloseSpentWindow(const Limit& limit, Bucket& bucket, Micros now) {
+void UpdateWindow(const Limit& limit, Bucket& bucket, Micros now) {
   if (bucket.marks.empty()) return;
-  if (bucket.marks.back().at <= now || !IsOverdrawn(limit, backlog::Get(bucket, now))) {
+  Mark& window = bucket.marks.back();
+  const Wide used = backlog::Get(bucket, now);
+  if (window.at <= now || !IsOverdrawn(limit, used)) {
     bucket.marks.Clear();
+    return;
   }
+  // Under a lowered limit, more may be overdrawn than the window has seen.
+  window.value = std::max(window.value, backlog::Units(limit, used) - limit.count);
 }
 
 class TokenBucketArithmetic final : public Arithmetic {
@@ -31,7 +36,7 @@ class TokenBucketArithmetic final : public Arithmetic {
     if (!limit.runs_into_debt && backlog::Get(bucket, now) > most) {
       backlog::Set(limit, most, bucket, now);
     }
-    CloseSpentWindow(limit, bucket, now);
+    UpdateWindow(limit, bucket, now);
   }
 
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
@@ -71,10 +76,8 @@ class TokenBucketArithmetic final : public Arithmetic {
   void Refund(const Charge& charge, Bucket& bucket, Micros now) const override {
     const Limit& limit = charge.limit;
     backlog::Set(limit, backlog::Get(bucket, now) - Parts(limit, charge.cost), bucket, now);
-    CloseSpentWindow(limit, bucket, now);
-    if (bucket.marks.empty()) return;
-    int64_t& overdrawn = bucket.marks.back().value;
-    overdrawn = std::max<int64_t>(overdrawn - charge.cost, 0);
+    if (!bucket.marks.empty()) bucket.marks.back().value -= charge.cost;
+    UpdateWindow(limit, bucket, now);
   }
 
   Level Read(const Limit& limit, const Bucket& bucket, Micros now) const override {

@@ -44,6 +44,7 @@ class TokenModel final : public Draining {
   void MoveTo(const Limit& limit, Instant now) override {
     Draining::MoveTo(limit, now);
     if (Balance() >= 0) window_end_.reset();
+    overdrawn_ = std::max<Big>(overdrawn_, -Remaining());
   }
 
   bool Call(int64_t cost) override {
