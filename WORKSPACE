@@ -4,4 +4,4 @@ load("//bazel:repositories.bzl", "penstock_repositories")
 
 penstock_repositories()
 
-register_toolchains("//bazel:toolchain")
+register_toolchains("//bazel/toolchain:gcc")

@@ -16,12 +16,43 @@ def unit_test(name, srcs, deps = [], size = "medium", env = {}, **kwargs):
     native.cc_test(
         name = name,
         srcs = srcs,
-        deps = depset(deps + ["@deps//:gtest_main"]).to_list(),
+        deps = depset(deps + ["//bazel/toolchain:precompiled", "@deps//:gtest_main"]).to_list(),
+        features = ["precompiled_header"],
         size = size,
         env = {"PATH": "$(TOOLS)/bin:/usr/bin:/bin"} | env,
         toolchains = ["@tools//:prefix"],
         linkstatic = True,
         **kwargs
+    )
+
+def fuzz_test(name, srcs, corpus, deps = [], tags = [], **kwargs):
+    """A test that replays a corpus, and NAME_fuzzer, which --config=fuzz links with libFuzzer.
+
+    Args:
+      name: The test's name.
+      srcs: Sources that define LLVMFuzzerTestOneInput.
+      corpus: Files, each one input: seeds, and whatever once made it fail.
+      deps: What the sources need.
+      tags: The test's tags.
+      **kwargs: Passed to unit_test.
+    """
+    native.cc_library(name = name + "_target", testonly = True, srcs = srcs, deps = deps, alwayslink = True)
+    native.filegroup(name = name + "_corpus", srcs = corpus)
+    unit_test(
+        name = name,
+        srcs = [],
+        data = [name + "_corpus"],
+        env = {"CORPUS": "$(rootpaths %s_corpus)" % name},
+        tags = tags,
+        deps = [name + "_target", "//bazel/toolchain:replay_corpus"],
+        **kwargs
+    )
+    native.cc_binary(
+        name = name + "_fuzzer",
+        testonly = True,
+        linkopts = ["-fsanitize=fuzzer"],
+        tags = ["manual"],
+        deps = [name + "_target"],
     )
 
 def e2e_test(name, srcs, data = [], server = "//service:penstock", size = "medium", env = {}, args = [], **kwargs):

@@ -12,7 +12,6 @@ cc_library(
 
 cc_library(
     name = "protobuf",
-    defines = ["PROTOBUF_USE_DLLS"],
     linkopts = [
         "-lprotobuf",
         "-lutf8_validity",
@@ -72,7 +71,7 @@ cc_library(
 cc_library(
     name = "cli11",
     srcs = ["@penstock//bazel:cli11.cc"],
-    copts = ["-O1"],
+    copts = ["-O0"],  # It runs once, at start-up.
     defines = ["CLI11_COMPILE"],
 )
 

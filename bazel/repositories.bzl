@@ -51,6 +51,7 @@ def penstock_repositories():
     """Declares @deps, the on-demand environments, and stand-ins for what Bazel would download."""
     _deps(name = "deps")
     _environment(name = "tools", pins = "test")
+    _environment(name = "clang", pins = "clang")
 
     cc_rules = ["cc_binary", "cc_import", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"]
     _stand_in(name = "rules_cc", files = {"cc/defs.bzl": _native_rules(cc_rules)})

@@ -2,8 +2,8 @@
 # Usage: ensure.sh NAME
 #
 # Prints the directory of the environment that NAME.txt pins, installing it first if need be.
-# A line of that file is a conda-forge package, or a PyPI package after "pip:". Safe to run
-# concurrently and to interrupt: an environment counts only once its stamp is written.
+# A line of that file is a conda-forge package, a PyPI package after "pip:" or a Go program after
+# "go:". Safe to run concurrently and to interrupt: an environment counts only once it is stamped.
 set -euo pipefail
 
 readonly MICROMAMBA_VERSION=2.9.0-0
@@ -41,9 +41,10 @@ find_installer() {
 }
 
 install() {
-  local conda_specs pip_specs
-  mapfile -t conda_specs < <(grep -v '^pip:' <<<"$pins")
+  local conda_specs pip_specs go_specs program
+  mapfile -t conda_specs < <(grep -Ev '^(pip|go):' <<<"$pins")
   mapfile -t pip_specs < <(sed -n 's/^pip://p' <<<"$pins")
+  mapfile -t go_specs < <(sed -n 's/^go://p' <<<"$pins")
 
   say "installing the $name environment in $prefix (once; it can take a few minutes)"
   [[ ! -e $prefix ]] || say "removing what an interrupted set-up left"
@@ -57,6 +58,10 @@ install() {
     "$prefix/bin/python" -m pip install --no-deps --no-compile --disable-pip-version-check \
       --root-user-action=ignore "${pip_specs[@]}"
   fi
+  for program in "${go_specs[@]}"; do
+    env -u GOROOT GOBIN="$prefix/bin" GOPATH="$PENSTOCK_CACHE/go" GOCACHE="$PENSTOCK_CACHE/go/build" \
+      CGO_ENABLED=0 "$prefix/bin/go" install -modcacherw "$program"
+  done
   touch "$prefix/.ready"
 }
 

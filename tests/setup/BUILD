@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "e2e_test", "embed_files", "unit_test")
+load("//bazel:defs.bzl", "e2e_test", "embed_files", "fuzz_test", "unit_test")
 
 embed_files(
     name = "sample",
@@ -7,13 +7,20 @@ embed_files(
 )
 
 unit_test(
-    name = "embed_test",
-    srcs = ["embed_test.cc"],
-    deps = [":sample"],
+    name = "toolchain_test",
+    srcs = [
+        "embed_test.cc",
+        "sanitizers_test.cc",
+    ],
+    tags = ["concurrent"],
+    deps = [
+        ":sample",
+        "@deps//:absl",
+    ],
 )
 
-e2e_test(
-    name = "tools_test",
-    srcs = ["test_tools.py"],
-    server = None,
+fuzz_test(
+    name = "planted",
+    srcs = ["planted_fuzz.cc"],
+    corpus = glob(["corpus/*"]),
 )
