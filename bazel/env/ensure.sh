@@ -40,8 +40,19 @@ find_installer() {
   [[ -x $installer ]] || download_micromamba "$installer"
 }
 
+# Takes the program, then the modules that it imports, each as PATH@VERSION.
+install_go_program() (
+  unset GOROOT
+  export PATH=$prefix/bin:$PATH GOBIN=$prefix/bin GOFLAGS=-modcacherw CGO_ENABLED=0
+  export GOPATH=$PENSTOCK_CACHE/go GOCACHE=$PENSTOCK_CACHE/go/build
+  cd "$(mktemp -d "$prefix/go-module.XXXXXX")"
+  go mod init tools
+  go get "$@"
+  go install "${1%@*}"
+)
+
 install() {
-  local conda_specs pip_specs go_specs program
+  local conda_specs pip_specs go_specs program modules
   mapfile -t conda_specs < <(grep -Ev '^(pip|go):' <<<"$pins")
   mapfile -t pip_specs < <(sed -n 's/^pip://p' <<<"$pins")
   mapfile -t go_specs < <(sed -n 's/^go://p' <<<"$pins")
@@ -59,8 +70,8 @@ install() {
       --root-user-action=ignore "${pip_specs[@]}"
   fi
   for program in "${go_specs[@]}"; do
-    env -u GOROOT GOBIN="$prefix/bin" GOPATH="$PENSTOCK_CACHE/go" GOCACHE="$PENSTOCK_CACHE/go/build" \
-      CGO_ENABLED=0 "$prefix/bin/go" install -modcacherw "$program"
+    read -ra modules <<<"$program"
+    install_go_program "${modules[@]}"
   done
   touch "$prefix/.ready"
 }
