@@ -1,7 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string_view>
+
+#include "absl/status/statusor.h"
+#include "service/algorithms/limit.h"
+#include "service/base/digest.h"
 
 namespace penstock {
 
@@ -21,7 +26,34 @@ struct Call {
   std::string_view path;
   // Of two with one name, the first counts.
   std::span<const Attribute> attributes;
+  // Stands in for `key`, for an operator who knows only its digest.
+  std::optional<Digest> key_digest = std::nullopt;
 };
+
+// Whose call it is. The views point into the policy or the overrides.
+struct Caller {
+  // The digest of the API key, if the call has one.
+  std::optional<Digest> key;
+  std::string_view label;
+  std::string_view plan;
+  std::string_view workspace;
+  // What `limit: plan` means for it. Empty is unlimited.
+  std::span<const Limit> limits;
+  // Only if it has no key: its address as 128 bits, IPv4 in mapped form and IPv6
+  // cut to its prefix. Zero if it has none.
+  Digest address;
+  // Whether the key is in the policy's `keys`.
+  bool listed = false;
+  bool banned = false;
+};
+
+inline std::optional<Digest> KeyDigest(const Call& call) {
+  return call.key.empty() ? call.key_digest : Digest::Of(call.key);
+}
+
+// The digest of a key as an operator writes it: as text, or as "sha256:<hex>".
+// Never for what a client sends, or a digest would serve as its key.
+absl::StatusOr<Digest> ParseKey(std::string_view text);
 
 // Sets the method and path from "GET /v1/links?page=2" or "/v1/links". Returns
 // false if `endpoint` is neither of these nor empty.

@@ -11,12 +11,15 @@
 #include "service/base/time.h"
 #include "service/rules/call.h"
 #include "service/rules/rule.h"
+#include "service/rules/summary.h"
 
 namespace google::protobuf {
 class Struct;
 }
 
 namespace penstock {
+
+struct DescriptorModel;
 
 // A `rate_limit` of a descriptor file, with the flags of its node.
 struct DescriptorRule : Rule {
@@ -44,15 +47,27 @@ struct DescriptorMatch {
 // it.
 class DescriptorTree {
  public:
+  explicit DescriptorTree(std::unique_ptr<const DescriptorModel> model);
+  ~DescriptorTree();
+
   DescriptorMatch Match(std::span<const Attribute> entries) const;
 
   // For a descriptor that brings its own fixed-window limit. The rule is one
   // stand-in for the whole file. The bucket is the one that Match gives if that
-  // is a fixed window of the same period, and otherwise the period's own.
+  // is a fixed window of the same period that no `share_threshold` pools, and
+  // otherwise the period's own.
   DescriptorMatch MatchOverride(std::span<const Attribute> entries, Micros period) const;
 
   // `headers: true`.
   bool sends_headers() const;
+
+  // In file order, and then the stand-in for overrides.
+  std::vector<const Rule*> Rules() const;
+
+  DomainSummary Summarise() const;
+
+ private:
+  std::unique_ptr<const DescriptorModel> model_;
 };
 
 }  // namespace penstock

@@ -1,27 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "service/algorithms/limit.h"
 #include "service/base/clock.h"
 #include "service/base/digest.h"
 #include "service/rules/call.h"
 #include "service/rules/overrides.h"
 #include "service/rules/rule.h"
+#include "service/rules/summary.h"
 
 namespace penstock {
 
-// Whose call it is. The views point into the policy or the overrides.
-struct Caller {
-  // The digest of the API key, if the call has one.
-  std::optional<Digest> key;
-  std::string_view label;
-  std::string_view plan;
-};
+struct PolicyModel;
 
 // One limit that applies to a call. A rule with stacked limits gives several.
 struct AppliedLimit {
@@ -30,13 +27,24 @@ struct AppliedLimit {
   Digest bucket;
 };
 
-// Reusing one keeps its memory, so that matching allocates nothing.
+// Reusing one keeps its memory, so that matching allocates nothing. A copy may
+// point into the original.
 struct PolicyMatch {
   Caller caller;
   // In file order. A banned key gets one only: zero, under a rule of its own.
   std::vector<AppliedLimit> limits;
-  // Rules that lack the address or the custom attribute that they count by.
+  // Rules that lack the address, endpoint or custom attribute that they count by.
   std::vector<const Rule*> skipped;
+  // What `limits` points to where a meter follows the plan.
+  std::vector<Limit> plan_meter_limits;
+};
+
+// Why a rule does or does not apply to a call.
+struct RuleExplanation {
+  const Rule* rule = nullptr;
+  bool applies = false;
+  // A sentence with no API key in it.
+  std::string reason;
 };
 
 // A rule file with `rules:`. Immutable; any thread may use it.
@@ -45,15 +53,40 @@ class Policy {
   enum class Select : uint8_t {
     // The rules whose conditions hold.
     kMatching,
-    // Every rule whose bucket the call names, whatever its conditions: for
-    // releasing a slot, and for showing or resetting a key's usage.
+    // Every rule whose bucket the call names, whatever its conditions or a ban:
+    // for showing or resetting a key's usage. It visits every rule.
     kAll,
+    // The concurrency rules among those: for releasing a slot.
+    kLeases,
   };
+
+  explicit Policy(std::unique_ptr<const PolicyModel> model);
+  ~Policy();
 
   // Replaces the content of `match`. `overrides` may be null; `clock` is read
   // only for an override that expires.
   void Match(const Call& call, Select select, const KeyOverrides* overrides, const Clock& clock,
              PolicyMatch& match) const;
+
+  // For each rule in file order, after the ban if there is one, what Match makes
+  // of it under kMatching.
+  std::vector<RuleExplanation> Explain(const Call& call, const KeyOverrides* overrides,
+                                       const Clock& clock) const;
+
+  // The caller that has this key, or no key.
+  Caller Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
+                  const Clock& clock) const;
+
+  // Visits each entry of `keys`, in no set order.
+  void ForEachKey(absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const;
+
+  // In file order.
+  std::vector<std::string_view> PlanNames() const;
+
+  // In file order, and then the ban's.
+  std::vector<const Rule*> Rules() const;
+
+  DomainSummary Summarise() const;
 
   bool HasMeter(std::string_view name) const;
 
@@ -66,6 +99,9 @@ class Policy {
 
   // The lower-case name of the HTTP header that carries the key.
   const std::string& key_header() const;
+
+ private:
+  std::unique_ptr<const PolicyModel> model_;
 };
 
 }  // namespace penstock

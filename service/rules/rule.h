@@ -22,6 +22,13 @@ struct Rule {
   bool shadow = false;
   // `scope: local`.
   bool local = false;
+  // Policies only: its `per` has `key`.
+  bool counts_by_key = false;
+  // Policies only: a rate `per: [key]` with no conditions, which counts all of a key's calls.
+  bool whole_key = false;
+
+  // Gives an empty `error` and `message` their defaults, and sets `refusal_prefix`.
+  void CompleteRefusal();
 };
 
 }  // namespace penstock

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "service/rules/descriptor_tree.h"
 #include "service/rules/policy.h"
@@ -17,20 +18,37 @@ struct Domain {
   std::string name;
   std::unique_ptr<const Policy> policy;
   std::unique_ptr<const DescriptorTree> descriptors;
+
+  // Every rule that a match can give, built-in ones included.
+  std::vector<const Rule*> Rules() const { return policy ? policy->Rules() : descriptors->Rules(); }
+
+  DomainSummary Summarise() const {
+    return policy ? policy->Summarise() : descriptors->Summarise();
+  }
 };
 
 // Every loaded domain. Immutable; any thread may use it.
 class RuleSet {
  public:
+  RuleSet(std::vector<Domain> domains, std::vector<std::string> warnings);
+
   // Null if there is none of that name.
   const Domain* Find(std::string_view name) const;
 
   // In order of name.
-  std::span<const Domain> domains() const;
+  std::span<const Domain> domains() const { return domains_; }
 
   // What loaded but is probably a mistake, each as "file:line: cause".
-  std::span<const std::string> warnings() const;
+  std::span<const std::string> warnings() const { return warnings_; }
+
+ private:
+  std::vector<Domain> domains_;
+  absl::flat_hash_map<std::string_view, const Domain*> by_name_;
+  std::vector<std::string> warnings_;
 };
+
+// Of all rule files together.
+inline constexpr size_t kMaxRuleBytes = size_t{256} << 20;
 
 struct RuleFile {
   std::string path;
@@ -44,11 +62,16 @@ struct LoadOptions {
   bool calendar_months = false;
 };
 
-// Reads the files that `paths` name, and those below the directories.
+// Reads the files that `paths` name, and those below the directories but for dot
+// files and editors' leftovers. It is an error to find none.
 absl::StatusOr<std::vector<RuleFile>> ReadRuleFiles(std::span<const std::string> paths);
 
 // An error reads "file:line: cause", with the nearest valid spelling.
 absl::StatusOr<std::shared_ptr<const RuleSet>> CompileRules(std::span<const RuleFile> files,
                                                             const LoadOptions& options = {});
+
+// Reads and compiles.
+absl::StatusOr<std::shared_ptr<const RuleSet>> LoadRules(std::span<const std::string> paths,
+                                                         const LoadOptions& options = {});
 
 }  // namespace penstock

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/numeric/int128.h"
+
+namespace penstock {
+
+// An IP address. IPv4 is held in its IPv4-mapped form.
+struct Address {
+  static constexpr int kBits = 128;
+
+  absl::uint128 bits = 0;
+
+  // Overlooks surrounding spaces, brackets, a zone and a port, none of which may
+  // give a client a second bucket.
+  static std::optional<Address> Parse(std::string_view text);
+
+  bool is_v4() const { return bits >> 32 == 0xffff; }
+
+  // With all but the first `length` bits cleared.
+  Address Prefix(int length) const {
+    return {length == 0 ? 0 : bits & (absl::Uint128Max() << (kBits - length))};
+  }
+
+  friend bool operator==(const Address&, const Address&) = default;
+  friend std::strong_ordering operator<=>(const Address& a, const Address& b) {
+    return static_cast<__uint128_t>(a.bits) <=> static_cast<__uint128_t>(b.bits);
+  }
+};
+
+struct Network {
+  Address first;
+  // Out of 128, for IPv4 too.
+  int length = Address::kBits;
+
+  // "10.0.0.0/8", "2001:db8::/32" or one address.
+  static std::optional<Network> Parse(std::string_view text);
+
+  // An IPv6 network, even ::/0, has no IPv4 address.
+  bool Contains(Address address) const {
+    return address.Prefix(length) == first && address.is_v4() == first.is_v4();
+  }
+
+  friend auto operator<=>(const Network&, const Network&) = default;
+};
+
+// Finds the networks that contain an address, in logarithmic time.
+class NetworkIndex {
+ public:
+  NetworkIndex() = default;
+  explicit NetworkIndex(const absl::btree_map<Network, uint32_t>& ids);
+
+  // Appends their ids, narrowest first.
+  void Find(Address address, std::vector<uint32_t>& ids) const;
+
+ private:
+  struct Entry {
+    Network network;
+    uint32_t id = 0;
+    // The narrowest network around this one, counted from 1; zero if none.
+    uint32_t parent = 0;
+  };
+
+  // In order. Two networks are either apart or one inside the other.
+  std::vector<Entry> entries_;
+};
+
+}  // namespace penstock

@@ -1,0 +1,125 @@
+#include "service/rules/buckets.h"
+
+#include <tuple>
+
+namespace penstock {
+namespace {
+
+// Each kind of value has a tag of its own, so a stand-in never equals the real thing.
+constexpr char kKeyTag = 'k';
+constexpr char kWorkspaceTag = 'w';
+constexpr char kIpv4Tag = '4';
+constexpr char kIpv6Tag = '6';
+constexpr char kOpaqueAddressTag = 'o';
+constexpr char kNoKeyTag = 'n';
+constexpr char kNoWorkspaceTag = 'v';
+constexpr char kNobodyTag = '-';
+constexpr char kTemplateTag = 't';
+constexpr char kPathTag = '/';
+constexpr char kMethodTag = 'm';
+constexpr char kPlanTag = 'p';
+constexpr char kAttributeTag = 'a';
+
+void AddAddress(const PolicyRule& rule, CallFacts& facts, DigestBuilder& id) {
+  if (const std::optional<Address>& address = facts.address()) {
+    id.AddTag(address->is_v4() ? kIpv4Tag : kIpv6Tag).Add(AddressId(*address, rule.ipv6_prefix));
+  } else if (!facts.call().ip.empty()) {
+    id.AddTag(kOpaqueAddressTag).Add(facts.call().ip);
+  } else {
+    id.AddTag(kNobodyTag);
+  }
+}
+
+void AddKey(const PolicyRule& rule, CallFacts& facts, DigestBuilder& id) {
+  if (const std::optional<Digest>& key = facts.caller().key) {
+    id.AddTag(kKeyTag).Add(*key);
+  } else {
+    AddAddress(rule, facts, id.AddTag(kNoKeyTag));
+  }
+}
+
+std::string_view CountedMethod(CallFacts& facts) {
+  const std::string_view method = facts.method();
+  return method == "HEAD" ? "GET" : method;
+}
+
+void AddEndpoint(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts,
+                 DigestBuilder& id) {
+  for (const Condition& condition : rule.when) {
+    if (condition.subject != Subject::kEndpoint) continue;
+    if (const Term term = facts.FirstTerm(condition)) {
+      id.AddTag(kTemplateTag).Add(model.vocabulary.meanings[term].endpoint);
+      return;
+    }
+  }
+  id.AddTag(kPathTag).Add(CountedMethod(facts)).Add(facts.path());
+}
+
+}  // namespace
+
+const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts) {
+  using enum Dimension::Kind;
+  const Call& call = facts.call();
+  for (const Dimension& dimension : rule.per) {
+    if ((dimension.kind == kIp && call.ip.empty()) ||
+        (dimension.kind == kEndpoint && call.path.empty()) ||
+        (dimension.kind == kMethod && call.method.empty()) ||
+        (dimension.kind == kAttribute && facts.FindAttribute(dimension.name).empty())) {
+      return &dimension;
+    }
+  }
+  return nullptr;
+}
+
+uint8_t Lane(std::span<const Limit> limits, size_t index) {
+  const auto rank = [limits](size_t i) {
+    return std::tuple(-limits[i].period, limits[i].algorithm, limits[i].count, i);
+  };
+  uint8_t lane = 0;
+  for (size_t other = 0; other < limits.size(); ++other) {
+    if (other != index && rank(other) < rank(index)) ++lane;
+  }
+  return lane;
+}
+
+Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, CallFacts& facts) {
+  DigestBuilder id;
+  id.Add(rule.id).AddTag(static_cast<char>(lane));
+  for (const Dimension& dimension : rule.per) {
+    switch (dimension.kind) {
+      case Dimension::Kind::kKey:
+        AddKey(rule, facts, id);
+        break;
+      case Dimension::Kind::kWorkspace:
+        if (facts.caller().workspace.empty()) {
+          AddKey(rule, facts, id.AddTag(kNoWorkspaceTag));
+        } else {
+          id.AddTag(kWorkspaceTag).Add(facts.caller().workspace);
+        }
+        break;
+      case Dimension::Kind::kIp:
+        AddAddress(rule, facts, id);
+        break;
+      case Dimension::Kind::kEndpoint:
+        AddEndpoint(model, rule, facts, id);
+        break;
+      case Dimension::Kind::kMethod:
+        id.AddTag(kMethodTag).Add(CountedMethod(facts));
+        break;
+      case Dimension::Kind::kPlan:
+        id.AddTag(kPlanTag).Add(facts.caller().plan);
+        break;
+      case Dimension::Kind::kAttribute:
+        id.AddTag(kAttributeTag).Add(dimension.name).Add(facts.FindAttribute(dimension.name));
+        break;
+    }
+  }
+  return id.Finish();
+}
+
+Digest AddressId(Address address, int ipv6_prefix) {
+  const absl::uint128 bits = address.is_v4() ? address.bits : address.Prefix(ipv6_prefix).bits;
+  return {.high = absl::Uint128High64(bits), .low = absl::Uint128Low64(bits)};
+}
+
+}  // namespace penstock

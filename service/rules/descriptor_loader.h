@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "service/base/digest.h"
+#include "service/rules/descriptor_model.h"
+#include "service/rules/descriptor_syntax.h"
+#include "service/rules/descriptor_tree.h"
+#include "service/rules/file_reader.h"
+
+namespace penstock {
+
+// Compiles the descriptor files of one domain.
+class DescriptorLoader {
+ public:
+  DescriptorLoader(std::string_view domain, bool calendar_months);
+
+  // Errors go to the reader, after which the loader is of no use.
+  void Add(FileReader& reader, const WrittenFile& file);
+
+  std::unique_ptr<const DescriptorTree> Finish() &&;
+
+ private:
+  void AddDescriptor(FileReader& reader, const YamlNode& yaml, uint32_t parent);
+  uint32_t AddNode(FileReader& reader, const YamlNode& yaml, const WrittenDescriptor& written,
+                   uint32_t parent);
+  DescriptorRule MakeRule(FileReader& reader, const WrittenRateLimit& written);
+
+  bool calendar_months_;
+  bool count_refused_ = true;
+  std::unique_ptr<DescriptorModel> model_ = std::make_unique<DescriptorModel>();
+  // From the top of the file to the descriptor being added.
+  std::vector<const WrittenDescriptor*> path_;
+  size_t path_bytes_ = 0;
+};
+
+}  // namespace penstock

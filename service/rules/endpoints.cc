@@ -1,0 +1,150 @@
+#include "service/rules/endpoints.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "service/rules/spelling.h"
+#include "service/rules/target.h"
+
+namespace penstock {
+namespace {
+
+// Bounds the depth of a search.
+constexpr size_t kMostSegments = 64;
+
+constexpr std::array<std::string_view, 20> kMethods = {
+    "GET",     "POST",  "PUT",   "PATCH",  "DELETE", "HEAD",     "OPTIONS",
+    "CONNECT", "TRACE", "QUERY", "PURGE",  "MKCOL",  "PROPFIND", "PROPPATCH",
+    "COPY",    "MOVE",  "LOCK",  "UNLOCK", "REPORT", "SEARCH"};
+
+absl::Status Malformed(std::string_view text, std::string_view cause) {
+  return absl::InvalidArgumentError(absl::StrCat("endpoint ", Quoted(text), " ", cause));
+}
+
+// Writes each "{name}", and a whole ":name", as "*". False if a brace is unpaired.
+bool EraseParameterNames(std::string& segment) {
+  if (segment.size() > 1 && segment.starts_with(':')) segment = "*";
+  for (size_t open = 0; (open = segment.find_first_of("{}")) != std::string::npos;) {
+    const size_t close = segment.find_first_of("{}", open + 1);
+    if (segment[open] != '{' || close == std::string::npos || segment[close] != '}') return false;
+    segment.replace(open, close - open + 1, "*");
+  }
+  return true;
+}
+
+bool Covers(std::string_view wanted, std::string_view method) {
+  return wanted.empty() || absl::EqualsIgnoreCase(wanted, method) ||
+         (wanted == "GET" && absl::EqualsIgnoreCase(method, "HEAD"));
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ParseMethod(std::string_view text) {
+  std::string method = absl::AsciiStrToUpper(text);
+  if (std::ranges::count(kMethods, method) > 0) return method;
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown method ", Quoted(text), SpellingHint(text, kMethods)));
+}
+
+absl::StatusOr<EndpointTemplate> EndpointTemplate::Parse(std::string_view text, bool ignore_case) {
+  EndpointTemplate endpoint;
+  std::string_view path = absl::StripAsciiWhitespace(text);
+  if (!path.starts_with('/')) {
+    const std::string_view word = path.substr(0, path.find_first_of(" \t"));
+    path = absl::StripLeadingAsciiWhitespace(path.substr(word.size()));
+    if (path.empty() || path == "*") path = "/*";
+    if (absl::StrContains(word, '/') || !path.starts_with('/')) {
+      return Malformed(text, "needs a path that starts with /, as in GET /v1/links");
+    }
+    const absl::StatusOr<std::string> method = word == "*" ? std::string() : ParseMethod(word);
+    if (!method.ok()) return method.status();
+    endpoint.method = *method;
+  }
+  if (path.find_first_of("?#") != std::string_view::npos) {
+    return Malformed(text, "has more than a path; put parameters under query");
+  }
+  if (path.find_first_of(" \t") != std::string_view::npos) {
+    return Malformed(text, "has a space in its path; write %20, or a list for several endpoints");
+  }
+
+  std::string normal;
+  NormalisePath(path, Reading::kUsual, ignore_case, normal);
+  endpoint.segments = absl::StrSplit(normal, '/', absl::SkipEmpty());
+  if (endpoint.segments.size() > kMostSegments) {
+    return Malformed(text, absl::StrCat("has more than ", kMostSegments, " segments"));
+  }
+  endpoint.open_ended = normal.ends_with('*');
+  if (normal.ends_with("/*") || normal.ends_with("/**")) endpoint.segments.pop_back();
+  for (std::string& segment : endpoint.segments) {
+    if (segment == "**") return Malformed(text, "can have ** only at its end");
+    if (!EraseParameterNames(segment)) return Malformed(text, "has an unpaired brace");
+  }
+  return endpoint;
+}
+
+std::string EndpointTemplate::Canonical() const {
+  return absl::StrCat(method, " /", absl::StrJoin(segments, "/"), open_ended ? "/**" : "");
+}
+
+void EndpointIndex::Add(const EndpointTemplate& endpoint, uint32_t id) {
+  uint32_t at = 0;
+  for (const std::string& segment : endpoint.segments) {
+    Node& node = nodes_[at];
+    auto& children = absl::StrContains(segment, '*') ? node.partial : node.literal;
+    uint32_t& child = segment == "*" ? node.any : children[segment];
+    if (child == 0) child = static_cast<uint32_t>(nodes_.size());
+    at = child;
+    if (at == nodes_.size()) nodes_.emplace_back();
+  }
+  std::vector<Ending>& endings = endpoint.open_ended ? nodes_[at].open : nodes_[at].closed;
+  endings.push_back({.method = endpoint.method, .id = id});
+  // HEAD before GET, and both before any method.
+  std::ranges::sort(endings, std::ranges::greater(), &Ending::method);
+}
+
+void EndpointIndex::BuildIndex() {
+  for (Node& node : nodes_) {
+    // In a set order, since the first match picks the bucket on every instance.
+    std::vector<std::pair<std::string, uint32_t>> partial(node.partial.begin(), node.partial.end());
+    std::ranges::sort(partial, std::ranges::greater());
+    for (const auto& [pattern, child] : partial) node.partial_index.Add(pattern, child);
+    node.partial_index.BuildIndex();
+  }
+}
+
+void EndpointIndex::Find(std::string_view method, std::string_view path,
+                         std::vector<uint32_t>& ids) const {
+  Search(nodes_.front(), method, path.substr(1), ids);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+void EndpointIndex::Search(const Node& node, std::string_view method, std::string_view rest,
+                           std::vector<uint32_t>& ids) const {
+  const auto append = [&](const std::vector<Ending>& endings) {
+    for (const Ending& ending : endings) {
+      if (Covers(ending.method, method)) ids.push_back(ending.id);
+    }
+  };
+  if (rest.empty()) {
+    append(node.closed);
+  } else {
+    const std::string_view segment = rest.substr(0, rest.find('/'));
+    rest.remove_prefix(std::min(rest.size(), segment.size() + 1));
+    if (const auto child = node.literal.find(segment); child != node.literal.end()) {
+      Search(nodes_[child->second], method, rest, ids);
+    }
+    if (!node.partial_index.empty()) {
+      node.partial_index.Find(segment,
+                              [&](uint32_t child) { Search(nodes_[child], method, rest, ids); });
+    }
+    if (node.any != 0) Search(nodes_[node.any], method, rest, ids);
+  }
+  append(node.open);
+}
+
+}  // namespace penstock

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "service/algorithms/limit.h"
+#include "service/base/time.h"
+
+// Limits as people write them. Parsers overlook letter case and spaces, and
+// their errors quote the text and say what was expected.
+namespace penstock {
+
+// A whole number that is not negative: "600", "10_000".
+absl::StatusOr<int64_t> ParseCount(std::string_view text);
+
+// "10s", "1.5 hours", "1h30m", "250ms", "minute", "0". A month is 30 days and a
+// year 365.
+absl::StatusOr<Micros> ParseDuration(std::string_view text);
+
+// "600/minute", "300/15m", "3 per h". Sets the algorithm, the count and the
+// period, and the calendar of a fixed window of one week, month or year. The
+// caller sets the rest and then calls Validate.
+absl::StatusOr<Limit> ParseLimit(std::string_view text,
+                                 Algorithm algorithm = Algorithm::kTokenBucket);
+
+// Any but kConcurrency, which rule files spell `concurrent: N`.
+absl::StatusOr<Algorithm> ParseAlgorithm(std::string_view text);
+
+// "token_bucket".
+std::string_view AlgorithmName(Algorithm algorithm);
+
+// In the largest unit that is exact: "90s", "15m", "250ms".
+std::string FormatDuration(Micros span);
+
+// "600/minute", "300/15m", "5 at once".
+std::string FormatRate(const Limit& limit);
+
+// The rate and each setting that is not a default:
+// "600/minute, burst 1200, burst_window 10s".
+std::string DescribeLimit(const Limit& limit);
+
+// Joined by " and "; "unlimited" if there are none.
+std::string DescribeLimits(std::span<const Limit> limits);
+
+}  // namespace penstock

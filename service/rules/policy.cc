@@ -1,0 +1,156 @@
+#include "service/rules/policy.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "service/rules/buckets.h"
+#include "service/rules/call_facts.h"
+#include "service/rules/policy_model.h"
+
+namespace penstock {
+namespace {
+
+constexpr Limit kBanLimit = {.count = 0};
+
+// One for each thread and not for each decision, so that it stays in the cache.
+struct MatchScratch {
+  CallFacts::Scratch facts;
+  std::vector<uint32_t> candidates;
+};
+
+const Override* FindOverride(const Digest& key, const KeyOverrides* overrides, const Clock& clock) {
+  if (overrides == nullptr) return nullptr;
+  const auto found = overrides->find(key);
+  if (found == overrides->end()) return nullptr;
+  const Micros expiry = found->second.expires_at;
+  return expiry == kNever || clock.Now().wall < expiry ? &found->second : nullptr;
+}
+
+void SetPlan(const Plan& plan, Caller& caller) {
+  caller.plan = plan.name;
+  caller.limits = plan.limits;
+}
+
+void ApplyOverride(const PolicyModel& model, const Override& change, Caller& caller) {
+  switch (change.kind) {
+    case Override::Kind::kPlan:
+      if (const auto plan = model.plan_places.find(change.plan); plan != model.plan_places.end()) {
+        SetPlan(model.plans[plan->second], caller);
+      }
+      break;
+    case Override::Kind::kLimits:
+      caller.limits = change.limits;
+      break;
+    case Override::Kind::kBan:
+      caller.banned = true;
+      break;
+  }
+}
+
+void Apply(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
+  std::span<const Limit> limits = rule.follows_plan ? match.caller.limits : rule.limits;
+  if (limits.empty()) return;
+  if (MissingDimension(rule, facts) != nullptr) {
+    match.skipped.push_back(&rule);
+    return;
+  }
+  if (rule.follows_plan && !rule.meter.empty()) {
+    if (match.plan_meter_limits.empty()) {
+      match.plan_meter_limits.assign(limits.begin(), limits.end());
+      for (Limit& limit : match.plan_meter_limits) limit.runs_into_debt = true;
+    }
+    limits = match.plan_meter_limits;
+  }
+  for (size_t i = 0; i < limits.size(); ++i) {
+    match.limits.push_back({.rule = &rule,
+                            .limit = &limits[i],
+                            .bucket = BucketId(model, rule, Lane(limits, i), facts)});
+  }
+}
+
+}  // namespace
+
+Policy::Policy(std::unique_ptr<const PolicyModel> model) : model_(std::move(model)) {}
+
+Policy::~Policy() = default;
+
+Caller Policy::Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
+                        const Clock& clock) const {
+  Caller caller = {.key = key};
+  SetPlan(model_->plans[model_->default_plan], caller);
+  if (!key) return caller;
+  if (const auto found = model_->keys.find(*key); found != model_->keys.end()) {
+    const ListedKey& listed = found->second;
+    caller.listed = true;
+    caller.label = model_->Label(listed);
+    caller.workspace = model_->Workspace(listed);
+    SetPlan(model_->plans[listed.plan], caller);
+    if (listed.own_limits != 0) caller.limits = model_->own_limits[listed.own_limits - 1];
+  }
+  if (const Override* change = FindOverride(*key, overrides, clock)) {
+    ApplyOverride(*model_, *change, caller);
+  }
+  return caller;
+}
+
+void Policy::Match(const Call& call, Select select, const KeyOverrides* overrides,
+                   const Clock& clock, PolicyMatch& match) const {
+  thread_local MatchScratch thread_scratch;
+  MatchScratch& scratch = thread_scratch;
+  const PolicyModel& model = *model_;
+  match.limits.clear();
+  match.skipped.clear();
+  match.plan_meter_limits.clear();
+  match.caller = Describe(KeyDigest(call), overrides, clock);
+
+  CallFacts facts(model.vocabulary, call, match.caller, scratch.facts);
+  if (!match.caller.key && facts.address()) {
+    match.caller.address = AddressId(*facts.address(), model.ipv6_prefix);
+  }
+  if (select == Select::kAll) {
+    for (const PolicyRule& rule : model.rules) Apply(model, rule, facts, match);
+  } else if (select == Select::kLeases) {
+    for (const uint32_t place : model.lease_rules) Apply(model, model.rules[place], facts, match);
+  } else if (match.caller.banned) {
+    // Nothing is ever taken from it, so banned keys can share a bucket.
+    match.limits.push_back({.rule = &model.ban,
+                            .limit = &kBanLimit,
+                            .bucket = DigestBuilder().Add(model.ban.id).Finish()});
+  } else {
+    model.index.Find(facts, scratch.candidates);
+    for (const uint32_t place : scratch.candidates) {
+      const PolicyRule& rule = model.rules[place];
+      if (facts.FirstUnmet(rule.when) == nullptr && !facts.Exempts(rule.unless)) {
+        Apply(model, rule, facts, match);
+      }
+    }
+  }
+}
+
+void Policy::ForEachKey(
+    absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const {
+  for (const auto& [digest, key] : model_->keys) visit(digest, model_->Label(key));
+}
+
+std::vector<std::string_view> Policy::PlanNames() const { return model_->PlanNames(); }
+
+std::vector<const Rule*> Policy::Rules() const {
+  std::vector<const Rule*> rules;
+  rules.reserve(model_->rules.size() + 1);
+  for (const PolicyRule& rule : model_->rules) rules.push_back(&rule);
+  rules.push_back(&model_->ban);
+  return rules;
+}
+
+bool Policy::HasMeter(std::string_view name) const { return model_->meters.contains(name); }
+
+std::optional<Policy::LeaseRule> Policy::FindLeaseRule(uint64_t id) const {
+  const auto place = model_->lease_rules_by_id.find(id);
+  if (place == model_->lease_rules_by_id.end()) return std::nullopt;
+  const PolicyRule& rule = model_->rules[place->second];
+  return LeaseRule{.rule = &rule, .limit = &rule.limits.front()};
+}
+
+const std::string& Policy::key_header() const { return model_->key_header; }
+
+}  // namespace penstock

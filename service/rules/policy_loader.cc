@@ -1,0 +1,245 @@
+#include "service/rules/policy_loader.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "service/rules/condition_reader.h"
+#include "service/rules/limit_reader.h"
+#include "service/rules/limit_syntax.h"
+#include "service/rules/plan_reader.h"
+#include "service/rules/policy_model.h"
+#include "service/rules/spelling.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::array<std::string_view, 8> kTopKeys = {
+    "domain", "plans",      "default_plan", "keys",
+    "rules",  "key_header", "ipv6_prefix",  "ignore_path_case"};
+
+constexpr std::array<std::string_view, 19> kRuleKeys = {
+    "name",         "per",   "when",  "unless",     "limit",      "algorithm", "burst",
+    "burst_window", "slots", "queue", "concurrent", "lease",      "meter",     "count_refused",
+    "shadow",       "scope", "error", "message",    "ipv6_prefix"};
+
+constexpr std::array<std::string_view, 2> kScopes = {"shared", "local"};
+
+constexpr std::string_view kBanName = "banned";
+constexpr Micros kDefaultLease = std::chrono::minutes(1);
+
+class PolicyLoader {
+ public:
+  explicit PolicyLoader(FileReader& reader) : reader_(reader) {}
+
+  std::unique_ptr<const Policy> Load(std::string& domain) {
+    const YamlNode& root = reader_.document().root();
+    const Fields top = reader_.Mapping(root, "a policy");
+    reader_.RefuseUnknown(top, kTopKeys, FileReader::Names::kMayBeSecret);
+    domain_ = domain = ReadName(root, top, "domain");
+    ReadOptions(top);
+    ReadPlansAndKeys(reader_, top, *model_);
+
+    const YamlNode* rules = top.Find("rules");
+    if (rules == nullptr || reader_.document().IsNull(*rules)) {
+      reader_.Fail(rules == nullptr ? root : *rules,
+                   "there are no rules; for none write rules: []");
+      return nullptr;
+    }
+    for (const YamlNode& rule : reader_.Items(*rules)) {
+      if (reader_.ok()) ReadRule(rule);
+    }
+    if (!reader_.ok()) return nullptr;
+    WarnOfIdlePlans(top);
+    Finish();
+    return std::make_unique<Policy>(std::move(model_));
+  }
+
+ private:
+  // Names go into headers, metrics and logs.
+  std::string_view ReadName(const YamlNode& parent, const Fields& fields, std::string_view key) {
+    const YamlNode* node = fields.Find(key);
+    if (node == nullptr) {
+      reader_.Fail(parent, absl::StrCat(key, " is missing"));
+      return {};
+    }
+    const std::string_view name = reader_.Text(*node, key);
+    if (name.size() > ListedKey::kLongestName ||
+        std::ranges::any_of(name, [](char c) { return absl::ascii_iscntrl(c); })) {
+      reader_.Fail(*node, absl::StrCat(key, " must be one line of at most ",
+                                       ListedKey::kLongestName, " bytes"));
+    }
+    return name;
+  }
+
+  void ReadOptions(const Fields& top) {
+    model_->vocabulary.ignore_path_case = reader_.Flag(top, "ignore_path_case");
+    model_->ipv6_prefix = ReadIpv6Prefix(top);
+    if (const YamlNode* header = top.Find("key_header")) {
+      model_->key_header = absl::AsciiStrToLower(reader_.Text(*header, "key_header"));
+      const auto fits = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
+      if (!std::ranges::all_of(model_->key_header, fits)) {
+        reader_.Fail(*header, "key_header must be the name of a header, such as X-Api-Key");
+      }
+    }
+  }
+
+  int ReadIpv6Prefix(const Fields& fields) {
+    const YamlNode* node = fields.Find("ipv6_prefix");
+    if (node == nullptr) return model_->ipv6_prefix;
+    const auto length = ParseCount(absl::StripPrefix(reader_.Text(*node, "ipv6_prefix"), "/"));
+    if (length.ok() && *length >= 1 && *length <= Address::kBits) return static_cast<int>(*length);
+    reader_.Fail(*node, "ipv6_prefix must be from 1 to 128");
+    return 0;
+  }
+
+  void ReadRule(const YamlNode& node) {
+    const Fields fields = reader_.Mapping(node, "a rule");
+    reader_.RefuseUnknown(fields, kRuleKeys);
+    PolicyRule rule;
+    ReadIdentity(node, fields, rule);
+    if (const YamlNode* per = fields.Find("per")) {
+      rule.per = ReadDimensions(reader_, *per);
+    } else {
+      reader_.Fail(node, "per is missing; write per: [key], or per: [] for one bucket for all");
+    }
+    if (const YamlNode* when = fields.Find("when")) {
+      rule.when = ReadConditions(reader_, *when, *model_);
+    }
+    if (const YamlNode* unless = fields.Find("unless")) {
+      rule.unless = ReadConditions(reader_, *unless, *model_);
+    }
+    rule.ipv6_prefix = ReadIpv6Prefix(fields);
+    ReadBehaviour(fields, rule);
+    if (const YamlNode* concurrent = fields.Find("concurrent")) {
+      ReadConcurrency(*concurrent, fields, rule);
+    } else if (const YamlNode* limit = fields.Find("limit")) {
+      ReadRate(*limit, fields, rule);
+    } else {
+      reader_.Fail(node, absl::StrCat("rule ", Quoted(rule.name), " needs limit or concurrent"));
+    }
+    rule.counts_by_key = std::ranges::count(rule.per, Dimension::Kind::kKey, &Dimension::kind) > 0;
+    rule.whole_key = rule.counts_by_key && rule.per.size() == 1 && rule.when.empty() &&
+                     rule.unless.empty() && rule.meter.empty() && !fields.Find("concurrent");
+    model_->rules.push_back(std::move(rule));
+  }
+
+  void ReadIdentity(const YamlNode& node, const Fields& fields, PolicyRule& rule) {
+    rule.name = ReadName(node, fields, "name");
+    rule.id = RuleId(rule.name);
+    if (rule.name == kBanName) {
+      reader_.Fail(node, absl::StrCat("the name ", Quoted(kBanName), " is kept for banned keys"));
+    }
+    const auto [earlier, added] = rule_lines_.emplace(rule.name, node.line);
+    if (!added) {
+      reader_.Fail(node, absl::StrCat("duplicate rule name ", Quoted(rule.name), ", first on line ",
+                                      earlier->second));
+    }
+    if (const YamlNode* error = fields.Find("error")) rule.error = reader_.Text(*error, "error");
+    if (const YamlNode* message = fields.Find("message")) {
+      rule.message = absl::StripAsciiWhitespace(reader_.Text(*message, "message"));
+    }
+    rule.CompleteRefusal();
+  }
+
+  void ReadBehaviour(const Fields& fields, PolicyRule& rule) {
+    rule.count_refused = reader_.Flag(fields, "count_refused");
+    rule.shadow = reader_.Flag(fields, "shadow");
+    if (const YamlNode* scope = fields.Find("scope")) {
+      const std::string name = absl::AsciiStrToLower(reader_.Text(*scope, "scope"));
+      if (std::ranges::count(kScopes, name) == 0) reader_.FailUnknown(*scope, "scope", kScopes);
+      rule.local = name == "local";
+    }
+    if (const YamlNode* meter = fields.Find("meter")) {
+      rule.meter = ReadName(*meter, fields, "meter");
+      if (const std::optional<bool> flag = ParseFlag(rule.meter))
+        rule.meter = *flag ? rule.name : "";
+      if (!rule.meter.empty()) model_->meters.insert(rule.meter);
+    }
+  }
+
+  void ReadConcurrency(const YamlNode& node, const Fields& fields, PolicyRule& rule) {
+    if (fields.Find("limit") != nullptr || !rule.meter.empty()) {
+      reader_.Fail(node, "concurrent does not go with limit or meter; write two rules");
+    }
+    RefuseSettings(reader_, fields, "concurrent");
+    Limit limit = {.algorithm = Algorithm::kConcurrency,
+                   .count = reader_.Take(node, ParseCount(reader_.Text(node, "concurrent"))),
+                   .period = kDefaultLease};
+    CheckLimit(reader_, node, limit);
+    if (const YamlNode* lease = fields.Find("lease")) {
+      limit.period = reader_.Take(*lease, ParseDuration(reader_.Text(*lease, "lease")));
+      CheckLimit(reader_, *lease, limit);
+    }
+    rule.limits = {limit};
+    const auto place = static_cast<uint32_t>(model_->rules.size());
+    model_->lease_rules.push_back(place);
+    model_->lease_rules_by_id[rule.id] = place;
+  }
+
+  void ReadRate(const YamlNode& node, const Fields& fields, PolicyRule& rule) {
+    if (const YamlNode* lease = fields.Find("lease")) {
+      reader_.Fail(*lease, "lease goes only with concurrent");
+    }
+    rule.follows_plan = absl::EqualsIgnoreCase(reader_.document().Text(node), "plan");
+    if (rule.follows_plan) {
+      RefuseSettings(reader_, fields, "limit: plan; set it in the plans");
+      if (model_->default_plan == 0) {
+        reader_.Fail(node, "limit: plan needs a default_plan, for keys that are not listed");
+      }
+      return;
+    }
+    rule.limits = ReadLimits(reader_, node, fields);
+    for (Limit& limit : rule.limits) limit.runs_into_debt = !rule.meter.empty();
+  }
+
+  void WarnOfIdlePlans(const Fields& top) {
+    if (std::ranges::any_of(model_->rules, &PolicyRule::follows_plan)) return;
+    const bool plans_limit =
+        std::ranges::any_of(model_->plans, [](const Plan& plan) { return !plan.limits.empty(); });
+    if (plans_limit || !model_->own_limits.empty()) {
+      reader_.Warn(*top.Find(plans_limit ? "plans" : "keys"),
+                   "these limits have no effect, because no rule has limit: plan");
+    }
+  }
+
+  void Finish() {
+    Vocabulary& vocabulary = model_->vocabulary;
+    vocabulary.endpoints.BuildIndex();
+    vocabulary.networks = NetworkIndex(vocabulary.network_terms);
+    std::vector<RuleIndex::Conditions> conditions;
+    conditions.reserve(model_->rules.size());
+    for (const PolicyRule& rule : model_->rules) conditions.emplace_back(rule.when);
+    model_->index = RuleIndex(conditions);
+
+    model_->ban = {.id = RuleId(kBanName),
+                   .name = std::string(kBanName),
+                   .error = "key_banned",
+                   .message = "This key is banned",
+                   .local = true};
+    model_->ban.CompleteRefusal();
+  }
+
+  uint64_t RuleId(std::string_view name) const {
+    return DigestBuilder().Add("policy").Add(domain_).Add(name).Finish().high;
+  }
+
+  FileReader& reader_;
+  std::unique_ptr<PolicyModel> model_ = std::make_unique<PolicyModel>();
+  std::string domain_;
+  absl::flat_hash_map<std::string, uint32_t> rule_lines_;
+};
+
+}  // namespace
+
+std::unique_ptr<const Policy> LoadPolicy(FileReader& reader, std::string& domain) {
+  if (const uint32_t line = reader.document().next_document_line()) {
+    reader.Fail({.line = line}, "a second YAML document starts here; one file holds one domain");
+  }
+  return PolicyLoader(reader).Load(domain);
+}
+
+}  // namespace penstock

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "service/rules/file_reader.h"
+#include "service/rules/policy.h"
+
+namespace penstock {
+
+// Compiles the reader's file and sets `domain`. Null if the reader has failed.
+std::unique_ptr<const Policy> LoadPolicy(FileReader& reader, std::string& domain);
+
+}  // namespace penstock

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "service/algorithms/limit.h"
+#include "service/base/digest.h"
+#include "service/rules/conditions.h"
+#include "service/rules/rule.h"
+#include "service/rules/rule_index.h"
+
+// A compiled policy, as its loader writes it and Policy reads it.
+namespace penstock {
+
+// One of the things that a rule counts by.
+struct Dimension {
+  // Bucket ids take dimensions in this order; never change it.
+  enum class Kind : uint8_t { kKey, kWorkspace, kIp, kEndpoint, kMethod, kPlan, kAttribute };
+
+  Kind kind = Kind::kKey;
+  std::string name;
+
+  friend auto operator<=>(const Dimension&, const Dimension&) = default;
+};
+
+struct PolicyRule : Rule {
+  // Sorted, so that the order in the file has no bearing on the bucket.
+  std::vector<Dimension> per;
+  // The cheapest first.
+  std::vector<Condition> when;
+  std::vector<Condition> unless;
+  // Empty if the rule is unlimited or follows the plan.
+  std::vector<Limit> limits;
+  bool follows_plan = false;
+  int ipv6_prefix = 0;
+};
+
+struct Plan {
+  std::string name;
+  std::vector<Limit> limits;
+  // How many listed keys are on it.
+  size_t keys = 0;
+};
+
+// With its digest, half a cache line.
+struct ListedKey {
+  static constexpr size_t kLongestName = UINT8_MAX;
+  static constexpr size_t kMostPlans = UINT16_MAX;
+
+  // Places in PolicyModel::names.
+  uint32_t workspace = 0;
+  uint32_t label = 0;
+  // A place in PolicyModel::own_limits, counted from 1; zero if it has none.
+  uint32_t own_limits = 0;
+  uint16_t plan = 0;
+  uint8_t workspace_size = 0;
+  uint8_t label_size = 0;
+};
+
+struct PolicyModel {
+  std::vector<PolicyRule> rules;
+  RuleIndex index;
+  Vocabulary vocabulary;
+
+  // The first is nameless and unlimited: the plan of a key that has none.
+  std::vector<Plan> plans = std::vector<Plan>(1);
+  absl::flat_hash_map<std::string, uint16_t> plan_places;
+  uint16_t default_plan = 0;
+
+  absl::flat_hash_map<Digest, ListedKey> keys;
+  // The keys' workspaces and labels, end to end.
+  std::string names;
+  std::vector<std::vector<Limit>> own_limits;
+
+  absl::flat_hash_set<std::string> meters;
+  // Places in `rules` of the concurrency rules: ascending, and by id.
+  std::vector<uint32_t> lease_rules;
+  absl::flat_hash_map<uint64_t, uint32_t> lease_rules_by_id;
+
+  Rule ban;
+  std::string key_header = "authorization";
+  int ipv6_prefix = 64;
+
+  std::vector<std::string_view> PlanNames() const {
+    std::vector<std::string_view> plan_names;
+    for (size_t i = 1; i < plans.size(); ++i) plan_names.emplace_back(plans[i].name);
+    return plan_names;
+  }
+  std::string_view Label(const ListedKey& key) const {
+    return std::string_view(names).substr(key.label, key.label_size);
+  }
+  std::string_view Workspace(const ListedKey& key) const {
+    return std::string_view(names).substr(key.workspace, key.workspace_size);
+  }
+};
+
+}  // namespace penstock

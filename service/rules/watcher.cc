@@ -1,0 +1,93 @@
+#include "service/rules/watcher.h"
+
+#include <utility>
+
+namespace penstock {
+namespace {
+
+Digest DigestOf(const absl::StatusOr<std::vector<RuleFile>>& files) {
+  DigestBuilder digest;
+  digest.Add(files.status().message());
+  if (files.ok()) {
+    for (const RuleFile& file : *files) digest.Add(file.path).Add(file.text);
+  }
+  return digest.Finish();
+}
+
+}  // namespace
+
+RulePoller::RulePoller(std::vector<std::string> paths, LoadOptions options)
+    : paths_(std::move(paths)), options_(options) {}
+
+LoadResult RulePoller::Compile(const Files& files) const {
+  if (!files.ok()) return files.status();
+  return CompileRules(*files, options_);
+}
+
+LoadResult RulePoller::Load() {
+  seen_ = ListRuleFiles(paths_);
+  const Files files = ReadRuleFiles(paths_);
+  content_ = DigestOf(files);
+  // These files were not seen to be still, and an edit within the same tick of the
+  // file system's clock would leave their stamps as they are. So look once more.
+  polls_left_ = kStillPolls;
+  return Compile(files);
+}
+
+std::optional<LoadResult> RulePoller::Poll() {
+  if (Stamps stamps = ListRuleFiles(paths_); stamps != seen_) {
+    seen_ = std::move(stamps);
+    polls_left_ = kStillPolls;
+    return std::nullopt;
+  }
+  if (polls_left_ == 0 || --polls_left_ > 0) return std::nullopt;
+
+  const Files files = ReadRuleFiles(paths_);
+  if (ListRuleFiles(paths_) != seen_) {
+    polls_left_ = kStillPolls;
+    return std::nullopt;
+  }
+  // A failure to read, such as a lack of file descriptors, may pass with no edit.
+  if (!files.ok() && seen_.ok()) polls_left_ = kStillPolls;
+  const Digest content = DigestOf(files);
+  if (std::exchange(content_, content) == content) return std::nullopt;
+  return Compile(files);
+}
+
+RuleWatcher::RuleWatcher(std::vector<std::string> paths, LoadOptions options)
+    : poller_(std::move(paths), options) {}
+
+RuleWatcher::~RuleWatcher() {
+  {
+    const std::scoped_lock lock(mutex_);
+    request_ = Request::kStop;
+  }
+  wake_.notify_one();
+  if (thread_.joinable()) thread_.join();
+}
+
+void RuleWatcher::Start(Callback callback) {
+  thread_ = std::thread([this, callback = std::move(callback)]() mutable {
+    for (Request request = AwaitRequest(); request != Request::kStop; request = AwaitRequest()) {
+      if (request == Request::kReload) {
+        callback(poller_.Load());
+      } else if (std::optional<LoadResult> result = poller_.Poll()) {
+        callback(*std::move(result));
+      }
+    }
+  });
+}
+
+void RuleWatcher::ReloadNow() {
+  const std::scoped_lock lock(mutex_);
+  if (request_ == Request::kNone) request_ = Request::kReload;
+  wake_.notify_one();
+}
+
+RuleWatcher::Request RuleWatcher::AwaitRequest() {
+  std::unique_lock lock(mutex_);
+  wake_.wait_for(lock, RulePoller::kInterval, [this] { return request_ != Request::kNone; });
+  return request_ == Request::kStop ? request_ : std::exchange(request_, Request::kNone);
+}
+
+}  // namespace penstock

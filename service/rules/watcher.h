@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "service/base/digest.h"
+#include "service/rules/rule_files.h"
+#include "service/rules/rule_set.h"
+
+namespace penstock {
+
+using LoadResult = absl::StatusOr<std::shared_ptr<const RuleSet>>;
+
+// Decides when rule files are loaded again. It compares what stat says of them,
+// which works alike for every way of saving and on every file system. One thread
+// at a time may use it.
+class RulePoller {
+ public:
+  static constexpr std::chrono::milliseconds kInterval{200};
+  // Changed files are read once so many polls have found them still, so that a
+  // half-written save does not go live.
+  static constexpr int kStillPolls = 5;
+
+  RulePoller(std::vector<std::string> paths, LoadOptions options);
+
+  // Loads the files as they are now.
+  LoadResult Load();
+
+  // Call it every kInterval. Gives a result once for each change of content.
+  std::optional<LoadResult> Poll();
+
+ private:
+  using Stamps = absl::StatusOr<std::vector<FileStamp>>;
+  using Files = absl::StatusOr<std::vector<RuleFile>>;
+
+  LoadResult Compile(const Files& files) const;
+
+  const std::vector<std::string> paths_;
+  const LoadOptions options_;
+  Stamps seen_;
+  // Until the files are read; zero if no reading is due.
+  int polls_left_ = 0;
+  // Of what was last compiled, well or not.
+  Digest content_;
+};
+
+// Keeps rules in step with their files, on a thread of its own.
+class RuleWatcher {
+ public:
+  using Callback = absl::AnyInvocable<void(LoadResult)>;
+
+  RuleWatcher(std::vector<std::string> paths, LoadOptions options);
+
+  // Waits for a load or a callback that is under way.
+  ~RuleWatcher();
+
+  // The first load. Call it before Start, which then reports any edit since.
+  LoadResult Load() { return poller_.Load(); }
+
+  // Calls `callback`, on the watcher's thread, with the result of each reload.
+  void Start(Callback callback);
+
+  // Asks for a reload at once, even if nothing has changed. Any thread may call
+  // it, but not a signal handler.
+  void ReloadNow();
+
+ private:
+  enum class Request : uint8_t { kNone, kReload, kStop };
+
+  Request AwaitRequest();
+
+  RulePoller poller_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  // Guarded by `mutex_`.
+  Request request_ = Request::kNone;
+  std::thread thread_;
+};
+
+}  // namespace penstock
