@@ -132,6 +132,8 @@ int64_t CostsAhead(std::span<const Charge> charges, std::span<Bucket* const> buc
   return sum;
 }
 
+}  // namespace
+
 bool IsAdmitted(std::span<const Charge> charges, std::span<const Outcome> outcomes) {
   bool has_quota = false;
   bool a_quota_fits = false;
@@ -144,8 +146,6 @@ bool IsAdmitted(std::span<const Charge> charges, std::span<const Outcome> outcom
   }
   return !has_quota || a_quota_fits;
 }
-
-}  // namespace
 
 bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, Instant now,
             std::span<Outcome> outcomes) {

@@ -18,4 +18,7 @@ namespace penstock {
 bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, Instant now,
             std::span<Outcome> outcomes);
 
+// The verdict that the votes of settled charges give.
+bool IsAdmitted(std::span<const Charge> charges, std::span<const Outcome> outcomes);
+
 }  // namespace penstock

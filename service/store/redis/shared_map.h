@@ -32,8 +32,7 @@ class SharedMap {
   static constexpr size_t kMaxEntries = 10'000;
 
   // Maps of different `name` are apart.
-  SharedMap(EventLoop& loop, RedisConfig config, const std::string& name,
-            OnChange on_change);
+  SharedMap(EventLoop& loop, RedisConfig config, const std::string& name, OnChange on_change);
   ~SharedMap();
 
   void Set(const std::string& key, const std::string& value, Done done);

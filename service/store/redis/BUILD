@@ -1,0 +1,128 @@
+load("//bazel:defs.bzl", "embed_files")
+
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "config",
+    srcs = ["config.cc"],
+    hdrs = ["config.h"],
+    deps = [
+        "//service/base:time",
+        "@deps//:absl",
+        "@deps//:libevent",
+        "@deps//:openssl",
+    ],
+)
+
+cc_library(
+    name = "router",
+    srcs = [
+        "connection.cc",
+        "directory.cc",
+        "keyspace.cc",
+        "router.cc",
+        "socket.cc",
+    ],
+    hdrs = [
+        "connection.h",
+        "directory.h",
+        "keyspace.h",
+        "router.h",
+        "socket.h",
+    ],
+    visibility = ["//tests/store/redis:__pkg__"],
+    deps = [
+        ":config",
+        "//service/base:digest",
+        "//service/base:event_loop",
+        "@deps//:absl",
+        "@deps//:hiredis",
+        "@deps//:libevent",
+        "@deps//:openssl",
+    ],
+)
+
+embed_files(
+    name = "scripts",
+    srcs = [
+        "settle.lua",
+        "shared_map.lua",
+    ],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
+    name = "courier",
+    srcs = [
+        "batch.cc",
+        "courier.cc",
+    ],
+    hdrs = [
+        "batch.h",
+        "courier.h",
+    ],
+    visibility = ["//tests/store/redis:__pkg__"],
+    deps = [
+        ":router",
+        ":scripts",
+        "//service/algorithms",
+        "//service/base:clock",
+        "//service/base:event_loop",
+        "//service/store:memory_store",
+        "@deps//:absl",
+        "@deps//:hiredis",
+    ],
+)
+
+cc_library(
+    name = "fleet_health",
+    srcs = ["fleet_health.cc"],
+    hdrs = ["fleet_health.h"],
+    deps = [
+        "//service/base:metric_sink",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "redis_store",
+    srcs = [
+        "arrears.cc",
+        "arrears.h",
+        "redis_store.cc",
+        "refusals.cc",
+        "refusals.h",
+        "split.cc",
+        "split.h",
+    ],
+    hdrs = ["redis_store.h"],
+    deps = [
+        ":config",
+        ":courier",
+        ":fleet_health",
+        ":router",
+        "//service/algorithms",
+        "//service/base:clock",
+        "//service/base:event_loop",
+        "//service/store",
+        "//service/store:memory_store",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "shared_map",
+    srcs = ["shared_map.cc"],
+    hdrs = ["shared_map.h"],
+    deps = [
+        ":config",
+        ":router",
+        ":scripts",
+        "//service/base:event_loop",
+        "@deps//:absl",
+        "@deps//:hiredis",
+    ],
+)

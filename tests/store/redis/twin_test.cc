@@ -1,0 +1,274 @@
+// Holds settle.lua equal to service/algorithms. Each batch starts from the state that the script
+// stored, so any difference shows in the next one.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <random>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "gtest/gtest.h"
+#include "service/algorithms/settle.h"
+#include "service/store/redis/courier.h"
+#include "tests/store/redis/valkey.h"
+
+namespace penstock {
+namespace {
+
+using std::chrono::hours;
+using std::chrono::milliseconds;
+using std::chrono::seconds;
+
+std::string Show(const Outcome& outcome) {
+  return absl::StrCat("fits ", outcome.fits, ", remaining ", outcome.remaining, ", reset ",
+                      outcome.reset_after.count(), ", delay ", outcome.delay.count(), ", blocked ",
+                      outcome.blocked_from.count(), " to ", outcome.blocked_until.count());
+}
+
+class TwinTest : public testing::Test {
+ protected:
+  std::vector<Transaction> RunInStore(const std::vector<std::vector<Charge>>& calls) {
+    std::vector<Transaction> transactions(calls.size());
+    size_t out = calls.size();
+    for (size_t i = 0; i < calls.size(); ++i) {
+      transactions[i].charges = calls[i];
+      courier_.Send(0, {.transaction = &transactions[i], .done = [this, &out](Fate fate) {
+                          EXPECT_EQ(fate, Fate::kDone) << courier_.router().problem();
+                          --out;
+                        }});
+    }
+    RunUntil(loop_, [&out] { return out == 0; });
+    return transactions;
+  }
+
+  void Compare(const std::vector<std::vector<Charge>>& calls) {
+    for (const Transaction& actual : RunInStore(calls)) {
+      std::vector<Bucket*> buckets;
+      for (const Charge& charge : actual.charges) buckets.push_back(&reference_[charge.bucket]);
+      std::vector<Outcome> expected(buckets.size());
+      const bool admitted = Settle(actual.charges, buckets, clock_.Now(), expected);
+      ASSERT_EQ(actual.outcomes.size(), expected.size());
+      for (size_t i = 0; i < expected.size(); ++i) {
+        const Charge& charge = actual.charges[i];
+        ASSERT_TRUE(actual.outcomes[i] == expected[i])
+            << "store: " << Show(actual.outcomes[i]) << "\nC++:   " << Show(expected[i])
+            << "\nalgorithm " << static_cast<int>(charge.limit.algorithm) << ", action "
+            << static_cast<int>(charge.action) << ", cost " << charge.cost << ", limit "
+            << charge.limit.count << "/" << charge.limit.period.count();
+      }
+      ASSERT_EQ(actual.admitted, admitted);
+    }
+    // Outcomes round away the parts of a unit.
+    for (size_t shard = 0; shard < mirror_.shard_count(); ++shard) {
+      mirror_.Export(shard, MemoryStore::Scope::kChanged, [&](const Digest& id, const Bucket& got) {
+        if (IsFresh(got, clock_.Now())) return;
+        EXPECT_EQ(got.amount, reference_[id].amount);
+        EXPECT_EQ(got.full_at, reference_[id].full_at);
+      });
+    }
+  }
+
+  int64_t Between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(random_() % (most - least + 1));
+  }
+  bool OneIn(int n) { return Between(1, n) == 1; }
+
+  // From 1 to `most`, with every number of digits as likely, and `most` itself likely too.
+  int64_t Spread(int64_t most) {
+    const auto digits = static_cast<int>(Between(0, std::ilogb(most) + 2));
+    return std::min(Between(1, int64_t{2} << digits), most);
+  }
+
+  Limit RandomLimit(Algorithm algorithm, bool huge) {
+    const int64_t most = huge ? kMaxCount : 12;
+    for (;;) {
+      Limit limit = {.algorithm = algorithm,
+                     .runs_into_debt = OneIn(3),
+                     .slots = static_cast<int32_t>(Spread(kMaxSlots)),
+                     .count = OneIn(25) ? 0 : Spread(most),
+                     .period = milliseconds(Spread(huge ? kMaxPeriod / milliseconds(1) : 5000))};
+      if (algorithm == Algorithm::kTokenBucket && !OneIn(3)) {
+        limit.burst = Spread(most * 2);
+        if (OneIn(2)) limit.burst_window = milliseconds(Spread(limit.period / milliseconds(1)));
+      }
+      if (algorithm == Algorithm::kLeakyBucket) limit.queue = Spread(most) - 1;
+      if (algorithm == Algorithm::kFixedWindow && OneIn(3)) {
+        limit.calendar = static_cast<Calendar>(Between(1, 3));
+      }
+      if (Validate(limit).ok()) return limit;
+    }
+  }
+
+  Charge RandomCharge(const Digest& bucket, const Limit& limit) {
+    Charge charge = {.bucket = bucket, .limit = limit, .lease = kLeaseRange - Between(1, 4)};
+    if (OneIn(2)) charge.cost = Spread(Capacity(limit) + 1) - (OneIn(8) ? 1 : 0);
+    if (OneIn(50)) charge.cost = kMaxCost;
+    if (OneIn(3)) charge.max_delay = Micros(Spread(limit.period.count()) - 1);
+    if (OneIn(2)) charge.action = static_cast<Action>(Between(0, OneIn(8) ? 6 : 5));
+    if (limit.algorithm == Algorithm::kConcurrency && OneIn(3)) {
+      charge.action = OneIn(2) ? Action::kRelease : Action::kRenew;
+    }
+    if (OneIn(4)) charge.vote = static_cast<Vote>(Between(0, 2));
+    return charge;
+  }
+
+  // Often to the very edge of something.
+  void LetTimePass(const Digest& id, const Limit& limit) {
+    const Bucket& bucket = reference_[id];
+    const Micros now = ClockOf(bucket.algorithm, clock_.Now());
+    Micros span(Spread(std::min<Micros>(limit.period, hours(24 * 40)).count()) - 1);
+    if (OneIn(12)) span = bucket.full_at - now - Micros(Between(0, 1));
+    if (OneIn(8) && !bucket.marks.empty()) {
+      span = bucket.marks.view().front().at + (OneIn(2) ? limit.period : Micros()) - now -
+             Micros(Between(0, 1));
+    }
+    clock_.Advance(std::clamp<Micros>(span, {}, hours(24 * 40)));
+  }
+
+  Valkey& valkey_ = EmptyValkey();
+  ManualClock clock_;
+  EventLoop loop_;
+  MemoryStore mirror_{clock_, size_t{64} << 20};
+  Courier courier_{loop_, PatientConfig(valkey_.url()), mirror_, clock_, &clock_};
+  std::map<Digest, Bucket> reference_;
+  std::mt19937_64 random_;
+};
+
+class SeededTwinTest : public TwinTest, public testing::WithParamInterface<int> {};
+
+TEST_P(SeededTwinTest, AgreesOnRandomTraffic) {
+  random_.seed(GetParam());
+  for (uint64_t scenario = 0; scenario < 12; ++scenario) {
+    const bool huge = scenario % 2 == 1;
+    const auto any_algorithm = [this] { return static_cast<Algorithm>(Between(0, 5)); };
+    std::vector<Limit> limits = {RandomLimit(static_cast<Algorithm>(scenario / 2), huge)};
+    while (OneIn(2)) limits.push_back(RandomLimit(any_algorithm(), huge));
+
+    for (int step = 0; step < 50; ++step) {
+      const auto any_bucket = [&] { return Digest{scenario, random_() % limits.size()}; };
+      std::vector<std::vector<Charge>> calls(Spread(8));
+      for (std::vector<Charge>& call : calls) {
+        Limit& changed = limits[any_bucket().low];
+        if (OneIn(30)) changed = RandomLimit(OneIn(4) ? any_algorithm() : changed.algorithm, huge);
+        do {
+          const Digest id = any_bucket();
+          call.push_back(RandomCharge(id, limits[id.low]));
+        } while (OneIn(3));
+      }
+      Compare(calls);
+      ASSERT_FALSE(HasFailure()) << "scenario " << scenario << ", step " << step;
+      const Digest id = any_bucket();
+      LetTimePass(id, limits[id.low]);
+    }
+  }
+}
+
+TEST_P(SeededTwinTest, AgreesOnALongLog) {
+  random_.seed(GetParam());
+  Limit limit = {.algorithm = Algorithm::kSlidingLog, .count = 150, .period = seconds(2)};
+  for (int step = 0; step < 400; ++step) {
+    if (OneIn(100)) limit.count = Between(60, 200);
+    std::vector<std::vector<Charge>> calls(Spread(2), {{.limit = limit}});
+    if (OneIn(10)) calls.push_back({{.limit = limit, .cost = Between(100, 200)}});
+    if (OneIn(10)) calls.back().push_back({.limit = limit, .cost = Spread(40)});
+    if (OneIn(40))
+      calls.push_back({{.limit = limit, .cost = Spread(60), .action = Action::kRefund}});
+    if (OneIn(300)) calls.push_back({{.limit = limit, .action = Action::kReset}});
+    Compare(calls);
+    ASSERT_FALSE(HasFailure()) << "step " << step;
+    clock_.Advance(Micros(OneIn(100) ? 1'500'000 : Spread(30'000) - 1));
+  }
+  EXPECT_GT(valkey_.Calls("lindex"), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, SeededTwinTest, testing::Range(0, 12));
+
+TEST_F(TwinTest, AgreesOnTheDeepestDebt) {
+  for (uint64_t algorithm = 0; algorithm < 5; ++algorithm) {
+    const Charge charge = {.bucket = {0, algorithm},
+                           .limit = {.algorithm = static_cast<Algorithm>(algorithm),
+                                     .runs_into_debt = true,
+                                     .count = kMaxCount - 11,
+                                     .period = seconds(7)},
+                           .cost = kMaxCost,
+                           .action = Action::kTakeAlways};
+    for (int step = 0; step < 50; ++step) {
+      Compare(std::vector<std::vector<Charge>>(45, {charge}));
+      ASSERT_FALSE(HasFailure()) << "step " << step;
+      clock_.Advance(Micros(1003));
+    }
+  }
+}
+
+TEST_F(TwinTest, AgreesOnEveryCalendarMonthAcrossACentury) {
+  // To late 2099, for 2100 is no leap year and 2104 is.
+  clock_.Advance(std::chrono::years(72));
+  for (int step = 0; step < 150; ++step) {
+    std::vector<Charge> call;
+    for (uint64_t calendar = 1; calendar <= 3; ++calendar) {
+      call.push_back({.bucket = {0, calendar},
+                      .limit = {.algorithm = Algorithm::kFixedWindow,
+                                .calendar = static_cast<Calendar>(calendar),
+                                .count = 1000}});
+    }
+    Compare({call});
+    ASSERT_FALSE(HasFailure()) << "step " << step;
+    const Micros left = reference_[{0, 2}].full_at - clock_.Now().wall;
+    clock_.Advance(left > Micros(1) ? left - Micros(1) : left);
+  }
+}
+
+TEST_F(TwinTest, ALongLogCostsFewReadsPerCall) {
+  const Charge charge = {
+      .limit = {.algorithm = Algorithm::kSlidingLog, .count = 2000, .period = seconds(2)}};
+  const auto call = [&] {
+    clock_.Advance(milliseconds(1));
+    return RunInStore({{charge}})[0];
+  };
+  for (int i = 0; i < 2000; ++i) call();
+  const int64_t before = valkey_.Calls("lindex");
+  for (int i = 0; i < 100; ++i) ASSERT_EQ(call().outcomes[0].remaining, 0);
+  EXPECT_LE(valkey_.Calls("lindex") - before, 100 * 6);
+  EXPECT_EQ(valkey_.Calls("lrange"), 0);
+}
+
+TEST_F(TwinTest, AStepBackOfTheClockNeitherRefillsNorFreezes) {
+  for (const Algorithm algorithm : {Algorithm::kTokenBucket, Algorithm::kSlidingLog,
+                                    Algorithm::kSlidingCounter, Algorithm::kConcurrency}) {
+    const Charge charge = {.bucket = {0, static_cast<uint64_t>(algorithm)},
+                           .limit = {.algorithm = algorithm, .count = 40, .period = hours(1)}};
+    for (int i = 0; i < 40; ++i) {
+      clock_.Advance(Micros(1));
+      ASSERT_TRUE(RunInStore({{charge}})[0].admitted);
+    }
+    clock_.Advance(-hours(48));
+    EXPECT_FALSE(RunInStore({{charge}})[0].admitted);
+    clock_.Advance(hours(2));
+    EXPECT_EQ(RunInStore({{charge}})[0].outcomes[0].remaining, 39);
+  }
+}
+
+// Instances of two releases share a store during an upgrade. If this changes, so must the version
+// in the key.
+TEST_F(TwinTest, StoresFormatOne) {
+  const Charge charge = {
+      .bucket = Digest::Of("abc"),
+      .limit = {.count = 7, .period = seconds(60), .burst = 14, .burst_window = seconds(10)},
+      .cost = 9};
+  RunInStore({{charge}});
+  const std::string key = "penstock:1:ba7816bf8f01cfea414140de5dae2223";
+  EXPECT_EQ(absl::BytesToHexString(valkey_.Run({"GET", key})),
+            "0000"                // token bucket, no list
+            "0080d048db8f1943"    // written at
+            "28ed345bdb8f1943"    // full at
+            "0000000000001840"    // amount
+            "0000000000001c40"    // count
+            "00000000389c8c41"    // period
+            "00da324bdb8f1943"    // the burst window's end
+            "0000000000000040");  // overdrawn
+}
+
+}  // namespace
+}  // namespace penstock
