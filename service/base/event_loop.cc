@@ -24,10 +24,12 @@ namespace {
 
 using Deadline = std::chrono::steady_clock::time_point;
 
-// Only its own thread touches a base, so it needs no locks.
+// Only its own thread touches a base, so it needs no locks. The changelist merges a turn's
+// epoll_ctl calls, of which evhttp makes four for each request.
 event_base* NewBase() {
   event_config* config = event_config_new();
-  event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+  event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |
+                                    EVENT_BASE_FLAG_EPOLL_USE_CHANGELIST);
   event_base* base = event_base_new_with_config(config);
   event_config_free(config);
   CHECK(base != nullptr) << "cannot create an event loop";

@@ -10,7 +10,8 @@ struct event_base;
 namespace penstock {
 
 // A libevent loop. Whatever is registered on it belongs to the thread that
-// calls Run, and must be destroyed before the loop is.
+// calls Run, and must be destroyed before the loop is. A descriptor that it watches must have no
+// duplicate.
 class EventLoop {
  public:
   using Task = absl::AnyInvocable<void()>;

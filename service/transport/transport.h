@@ -12,17 +12,9 @@
 #include "service/base/event_loop.h"
 #include "service/base/time.h"
 #include "service/transport/limits.h"
+#include "service/transport/tls_files.h"
 
 namespace penstock {
-
-// Paths of PEM files, which are read again when they change.
-struct TlsFiles {
-  // Both empty for plain text.
-  std::string cert;
-  std::string key;
-  // If set, clients must show a certificate that it signed.
-  std::string client_ca;
-};
 
 struct GrpcPortOptions {
   // "host:port", "[v6]:port" or "unix:PATH". Port 0 picks a free one.
@@ -42,6 +34,9 @@ struct TransportStats {
   // Open now, over all listeners, by worker.
   std::vector<uint64_t> connections;
   uint64_t held_replies = 0;
+  // Handshakes that failed, and changed certificates that could not be used.
+  uint64_t tls_failures = 0;
+  uint64_t tls_reload_failures = 0;
   // Every stated limit, in a fixed order.
   std::vector<LimitHits> limit_hits;
 };
@@ -53,6 +48,7 @@ struct TransportStats {
 // is no worker. The loops must keep running until Stop has returned.
 class Transport {
  public:
+  // Has the process ignore SIGPIPE, and raises its soft limit on descriptors.
   explicit Transport(const std::vector<EventLoop*>& loops, const TransportLimits& limits = {});
   // Stops without grace. Destroy the transport before its loops.
   ~Transport();

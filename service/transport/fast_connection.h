@@ -1,0 +1,110 @@
+#pragma once
+
+#include <nghttp2/nghttp2.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "service/api/unary_call.h"
+#include "service/base/event_loop.h"
+#include "service/transport/block_pool.h"
+#include "service/transport/fast_stream.h"
+#include "service/transport/h2.h"
+#include "service/transport/relay.h"
+#include "service/transport/socket.h"
+#include "service/transport/worker.h"
+
+namespace penstock::transport {
+
+// What one port's connections share on one worker. It must outlive them.
+struct FastLane {
+  // Null if no method has that path.
+  UnaryMethod* Find(std::string_view path) const {
+    for (UnaryMethod& method : methods) {
+      if (method.path == path) return &method;
+    }
+    return nullptr;
+  }
+
+  std::span<UnaryMethod> methods;
+  // Connects to the server of all other methods. Not valid if that fails.
+  absl::AnyInvocable<UniqueFd()> connect_to_library;
+  BlockPool blocks;
+  std::vector<std::unique_ptr<FastStream>> spare_streams;
+};
+
+// The server's side of one HTTP/2 connection. Each read is a batch: nghttp2
+// parses it, handlers run as their requests end, and one write answers them all.
+class FastConnection final : public Connection {
+ public:
+  FastConnection(Worker& worker, Balancer::Seat seat, FastLane& lane, UniqueFd fd,
+                 std::unique_ptr<TlsSession> tls);
+
+  void Drain() override;
+  void Sweep(SteadyTime now) override;
+
+  // The rest is for its streams.
+
+  // Sends what has been submitted, when this batch or this turn ends.
+  void FlushSoon() {
+    if (!in_batch_) flusher_.StartAtEndOfTurn();
+  }
+
+  // The relay for a new call. Null if none can be made.
+  Relay* OpenRelay();
+  // The relay of the calls in progress.
+  Relay& relay() const { return *relay_; }
+
+  // Takes back a stream that has closed, and may destroy it.
+  void Release(FastStream& stream);
+
+  nghttp2_session* session() const { return session_.get(); }
+  FastLane& lane() const { return lane_; }
+  bool in_batch() const { return in_batch_; }
+  // When the latest batch was read.
+  SteadyTime batch_time() const { return batch_time_; }
+
+ private:
+  struct Hooks;
+
+  void StartSession();
+  void OnBytes(std::string_view bytes);
+  void Flush();
+  void RefuseNewStreams();
+  void EndBorrowing();
+
+  void OnBeginRequest(int32_t id);
+  int OnHeader(const nghttp2_frame& frame, std::string_view name, std::string_view value);
+  void OnData(int32_t id, std::string_view chunk);
+  void OnFrame(const nghttp2_frame& frame);
+  void OnFrameSent(const nghttp2_frame& frame);
+  void OnInvalidFrame(const nghttp2_frame& frame);
+  FastStream* Find(int32_t id);
+
+  FastLane& lane_;
+  Socket socket_;
+  Timer flusher_;
+  H2Ptr<nghttp2_session> session_;
+  std::vector<std::unique_ptr<FastStream>> streams_;
+  std::unique_ptr<Relay> relay_;
+  // The stream that was used last, which saves most look-ups.
+  FastStream* current_ = nullptr;
+  // The one stream that may refer to the bytes of this batch.
+  FastStream* borrower_ = nullptr;
+  SteadyTime batch_time_ = SteadyClock::now();
+  SteadyTime last_call_time_ = batch_time_;
+  size_t batch_header_bytes_ = 0;
+  // Present once the connection drains.
+  std::optional<Timer> last_call_timer_;
+  bool in_batch_ = false;
+  bool greeted_ = false;
+  bool failed_ = false;
+};
+
+}  // namespace penstock::transport

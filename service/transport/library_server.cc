@@ -1,0 +1,226 @@
+#include "service/transport/library_server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/rpc_service_method.h>
+#include <grpcpp/impl/server_callback_handlers.h>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/base/call_once.h"
+#include "absl/log/check.h"
+#include "absl/synchronization/mutex.h"
+#include "grpc/health/v1/health.pb.h"
+
+namespace penstock::transport {
+namespace {
+
+using WallClock = std::chrono::system_clock;
+
+// Each open reflection stream takes one.
+constexpr int kMaxThreads = 32;
+
+// A call that the library has received, on its way through a worker. Every step
+// after the first is posted to that worker, so they happen in order.
+class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
+ public:
+  LibraryCall(Worker& worker, UnaryMethod& method, grpc::CallbackServerContext& context,
+              const grpc::ByteBuffer& request, grpc::ByteBuffer& response)
+      : worker_(worker), deadline_(context.deadline()), response_(response) {
+    const bool readable = request.DumpToSingleSlice(&request_).ok();
+    worker.loop().Post([this, &method, readable] {
+      if (!readable) {
+        Fail(absl::InternalError("the message cannot be read"));
+      } else if (WallClock::now() >= deadline_) {
+        Fail(absl::DeadlineExceededError("the deadline has passed"));
+      } else {
+        method.handler(*this);
+      }
+    });
+  }
+
+  std::string_view request() const override {
+    return {reinterpret_cast<const char*>(request_.begin()), request_.size()};
+  }
+
+  Micros max_hold() const override {
+    return worker_.MaxHold(std::chrono::floor<Micros>(deadline_ - WallClock::now()));
+  }
+
+  void Reply(const google::protobuf::MessageLite& response, Micros hold) override {
+    const grpc::Slice bytes(response.SerializeAsString());
+    response_ = grpc::ByteBuffer(&bytes, 1);
+    if (hold <= Micros::zero() || cancelled_) {
+      Finish(grpc::Status::OK);
+    } else {
+      held_.emplace(worker_, hold, [this] { EndHold(grpc::Status::OK); });
+    }
+  }
+
+  void Fail(const absl::Status& status) override {
+    Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
+  }
+
+  void OnCancel() override {
+    worker_.loop().Post([this] {
+      cancelled_ = true;
+      if (held_) EndHold(grpc::Status::CANCELLED);
+    });
+  }
+
+  void OnDone() override {
+    worker_.loop().Post([self = std::unique_ptr<LibraryCall>(this)] {});
+  }
+
+ private:
+  void EndHold(const grpc::Status& status) {
+    held_.reset();
+    Finish(status);
+  }
+
+  Worker& worker_;
+  WallClock::time_point deadline_;
+  grpc::Slice request_;
+  grpc::ByteBuffer& response_;
+  std::optional<HeldReply> held_;
+  bool cancelled_ = false;
+};
+
+// What protoc would generate for a service whose methods are all raw callbacks.
+class RawService final : public grpc::Service {
+ public:
+  template <typename Callback>
+  void Add(const std::string& path, Callback callback) {
+    namespace internal = grpc::internal;
+    AddMethod(
+        new internal::RpcServiceMethod(path.c_str(), internal::RpcMethod::NORMAL_RPC, nullptr));
+    MarkMethodRawCallback(
+        count_++, new internal::CallbackUnaryHandler<grpc::ByteBuffer, grpc::ByteBuffer>(callback));
+  }
+
+ private:
+  int count_ = 0;
+};
+
+void EnableHealthAndReflection() {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  // Reflection can describe only what is linked in.
+  google::protobuf::LinkMessageReflection<grpc::health::v1::HealthCheckRequest>();
+}
+
+void ApplyLimits(const TransportLimits& limits, size_t workers, grpc::ServerBuilder& builder) {
+  grpc::ResourceQuota quota;
+  quota.SetMaxThreads(kMaxThreads).Resize(limits.buffered_bytes * (workers + 1));
+  builder.SetResourceQuota(quota);
+  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.message_bytes));
+  builder.SetSyncServerOption(grpc::ServerBuilder::NUM_CQS, 1);
+  const auto header_bytes = static_cast<int>(limits.header_bytes);
+  builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, header_bytes);
+  builder.AddChannelArgument(GRPC_ARG_ABSOLUTE_MAX_METADATA_SIZE, header_bytes);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(limits.streams));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS,
+                             static_cast<int>(limits.idle / std::chrono::milliseconds(1)));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+}
+
+}  // namespace
+
+struct LibraryServer::State {
+  void AddServices(grpc::ServerBuilder& builder) {
+    const std::span<UnaryMethod> methods = handlers.front().methods;
+    for (size_t index = 0; index < methods.size(); ++index) {
+      const std::string& path = methods[index].path;
+      services[path.substr(1, path.rfind('/') - 1)].Add(
+          path, [this, index](grpc::CallbackServerContext* context, const grpc::ByteBuffer* request,
+                              grpc::ByteBuffer* response) {
+            const Handlers& chosen = handlers[calls++ % handlers.size()];
+            return new LibraryCall(*chosen.worker, chosen.methods[index], *context, *request,
+                                   *response);
+          });
+    }
+    for (auto& [name, service] : services) builder.RegisterService(&service);
+  }
+
+  void Start() {
+    if (server != nullptr || shut_down) return;
+    static absl::once_flag once;
+    absl::call_once(once, EnableHealthAndReflection);
+    grpc::ServerBuilder builder;
+    ApplyLimits(limits, handlers.size(), builder);
+    AddServices(builder);
+    server = builder.BuildAndStart();
+    CHECK(server != nullptr) << "cannot start the gRPC library's server";
+
+    const absl::MutexLock lock(mutex);
+    health = server->GetHealthCheckService();
+    health->SetServingStatus("", serving);
+    health->SetServingStatus("ratelimit", serving);
+    for (const auto& [name, service] : services) health->SetServingStatus(name, serving);
+  }
+
+  void Adopt(UniqueFd fd) {
+    Start();
+    if (!shut_down) grpc::AddInsecureChannelFromFd(server.get(), fd.Release());
+  }
+
+  EventLoop& control;
+  const std::vector<Handlers> handlers;
+  const TransportLimits limits;
+  std::atomic<size_t> calls{0};
+
+  // These belong to the control loop.
+  std::map<std::string, RawService> services;
+  std::unique_ptr<grpc::Server> server;
+  bool shut_down = false;
+
+  absl::Mutex mutex;
+  bool serving ABSL_GUARDED_BY(mutex) = true;
+  grpc::HealthCheckServiceInterface* health ABSL_GUARDED_BY(mutex) = nullptr;
+};
+
+LibraryServer::LibraryServer(EventLoop& control, std::vector<Handlers> handlers,
+                             const TransportLimits& limits)
+    : state_(new State{.control = control, .handlers = std::move(handlers), .limits = limits}) {}
+
+LibraryServer::~LibraryServer() = default;
+
+void LibraryServer::Start() { state_->Start(); }
+
+UniqueFd LibraryServer::Connect() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    return UniqueFd();
+  }
+  state_->control.Post(
+      [state = state_.get(), fd = UniqueFd(ends[0])]() mutable { state->Adopt(std::move(fd)); });
+  return UniqueFd(ends[1]);
+}
+
+void LibraryServer::SetServing(bool serving) {
+  const absl::MutexLock lock(state_->mutex);
+  state_->serving = serving;
+  if (state_->health != nullptr) state_->health->SetServingStatus(serving);
+}
+
+void LibraryServer::Shutdown(Micros grace) {
+  if (std::exchange(state_->shut_down, true) || state_->server == nullptr) return;
+  state_->server->Shutdown(WallClock::now() + grace);
+}
+
+}  // namespace penstock::transport

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "service/transport/unique_fd.h"
+
+namespace penstock::transport {
+
+// A non-blocking socket that listens. Destroying it removes its Unix socket.
+class Listener {
+ public:
+  // `address` is "host:port", "[v6]:port" or "unix:PATH". A Unix socket that
+  // nobody listens on is replaced; a live one, or any other file, is an error.
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(std::string_view address);
+
+  Listener(UniqueFd fd, std::string address);
+  ~Listener();
+
+  int fd() const { return fd_.get(); }
+  // Numeric, with the port that was bound.
+  const std::string& address() const { return address_; }
+
+ private:
+  UniqueFd fd_;
+  std::string address_;
+};
+
+}  // namespace penstock::transport

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/any_invocable.h"
+#include "service/transport/tls.h"
+#include "service/transport/unique_fd.h"
+#include "service/transport/worker.h"
+
+struct event;
+
+namespace penstock::transport {
+
+// A non-blocking stream socket on its owner's loop, in plain text or TLS. While
+// the peer keeps up, a batch costs one read and one write and no other call.
+class Socket {
+ public:
+  // None is called from inside a method, or once the owner is closed.
+  struct Callbacks {
+    // The view is valid until this returns.
+    absl::AnyInvocable<void(std::string_view)> on_bytes;
+    // The socket was blocked and no longer is.
+    absl::AnyInvocable<void()> on_unblocked;
+    // The peer has gone. The last callback.
+    absl::AnyInvocable<void()> on_end;
+  };
+
+  // `tls` may be null.
+  Socket(Connection& owner, UniqueFd fd, std::unique_ptr<TlsSession> tls, Callbacks callbacks);
+  Socket(const Socket&) = delete;
+  Socket& operator=(const Socket&) = delete;
+  ~Socket();
+
+  // What the kernel does not take at once is kept, and blocks the socket.
+  void Write(std::string_view bytes);
+  bool blocked() const { return !unsent_.empty(); }
+
+  void SetReading(bool reading);
+
+  // Sends what is left, and then discards input until the peer closes. To close
+  // with input unread would reset the connection and could lose replies.
+  void Finish();
+  bool finishing() const { return finishing_since_.has_value(); }
+
+  // Closes the owner if the peer has not spoken, read or left in time.
+  void Sweep(SteadyTime now);
+
+  // Whether the peer has sent anything but a TLS handshake.
+  bool heard() const { return heard_; }
+
+ private:
+  static void OnEvent(int fd, int16_t events, void* self);
+  void Read();
+  void WriteUnsent();
+  void WriteRaw(std::string_view bytes);
+  void WriteTlsOutput();
+  size_t Send(std::string_view bytes);
+  void End();
+
+  Connection& owner_;
+  UniqueFd fd_;
+  std::unique_ptr<TlsSession> tls_;
+  Callbacks callbacks_;
+  event* readable_;
+  event* writable_;
+  std::string unsent_;
+  size_t counted_bytes_ = 0;
+  // When the socket was made, or last became blocked.
+  SteadyTime waiting_since_ = SteadyClock::now();
+  std::optional<SteadyTime> finishing_since_;
+  bool heard_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace penstock::transport

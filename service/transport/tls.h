@@ -1,0 +1,64 @@
+#pragma once
+
+#include <openssl/types.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "service/transport/tls_files.h"
+
+namespace penstock::transport {
+
+// The server's side of one TLS connection. It does no I/O of its own.
+class TlsSession {
+ public:
+  explicit TlsSession(SSL_CTX* context);
+  TlsSession(const TlsSession&) = delete;
+  TlsSession& operator=(const TlsSession&) = delete;
+  ~TlsSession();
+
+  // Replaces `plain` with what `received` completes. False once the session has
+  // failed or the peer has ended it.
+  bool Decrypt(std::string_view received, std::string& plain);
+
+  // Only after Decrypt has given some plain text.
+  void Encrypt(std::string_view plain);
+
+  // Tells the peer that nothing more will be sent.
+  void End();
+
+  // What the calls above have made for the peer, until it is cleared.
+  std::string_view output() const;
+  void ClearOutput();
+
+  bool established() const;
+
+ private:
+  SSL* ssl_;
+};
+
+// The certificate that new connections get. Belongs to one thread, but its
+// sessions may move to another, and may outlive it.
+class TlsContext {
+ public:
+  explicit TlsContext(TlsFiles files);
+  TlsContext(const TlsContext&) = delete;
+  TlsContext& operator=(const TlsContext&) = delete;
+  ~TlsContext();
+
+  // Loads the files, unless they are as the last call found them. On an error
+  // the certificate that was loaded before stays in use.
+  absl::Status Refresh();
+
+  // Only after a Refresh has succeeded.
+  std::unique_ptr<TlsSession> NewSession() const;
+
+ private:
+  TlsFiles files_;
+  std::string last_contents_;
+  SSL_CTX* context_ = nullptr;
+};
+
+}  // namespace penstock::transport

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+namespace penstock {
+
+// Paths of PEM files, which are read again when they change.
+struct TlsFiles {
+  // Both empty for plain text.
+  std::string cert;
+  std::string key;
+  // If set, clients must show a certificate that it signed.
+  std::string client_ca;
+};
+
+}  // namespace penstock

@@ -1,0 +1,103 @@
+#include "service/transport/worker.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace penstock::transport {
+namespace {
+
+using std::chrono_literals::operator""ms;
+
+// A held reply leaves a tenth of its deadline for the way there and back,
+// within these bounds.
+constexpr Micros kLeastMargin = 2ms;
+constexpr Micros kMostMargin = 100ms;
+
+constexpr Micros kSweepPeriod = 1000ms;
+
+}  // namespace
+
+Connection::Connection(Worker& worker, Balancer::Seat seat)
+    : worker_(worker), seat_(std::move(seat)) {}
+
+void Connection::Close() {
+  if (std::exchange(closed_, true)) return;
+  worker_.buffered_bytes_ -= std::exchange(buffered_bytes_, 0);
+  if (pins_ == 0) worker_.Discard(*this);
+}
+
+void Connection::CloseFor(Bound bound) {
+  if (!closed_) worker_.counters().Hit(bound);
+  Close();
+}
+
+Worker::Worker(EventLoop& loop, const TransportLimits& limits, Counters& counters)
+    : loop_(loop),
+      limits_(limits),
+      counters_(counters),
+      reaper_(loop, [this] { DestroyDiscarded(); }),
+      sweeper_(loop, [this] { Sweep(); }) {}
+
+void Worker::Adopt(std::unique_ptr<Connection> connection) {
+  Connection* key = connection.get();
+  connections_.emplace(key, std::move(connection));
+  ++counters_.connections;
+  ScheduleSweep();
+}
+
+void Worker::DrainAll() {
+  for (const auto& [connection, owner] : connections_) {
+    if (!connection->closed()) connection->Drain();
+  }
+}
+
+void Worker::CloseAll() {
+  for (const auto& [connection, owner] : connections_) connection->Close();
+}
+
+Micros Worker::MaxHold(Micros time_left) const {
+  if (counters_.held_replies.load(std::memory_order_relaxed) >= limits_.held_replies) return {};
+  const Micros margin = std::clamp(time_left / 10, kLeastMargin, kMostMargin);
+  return std::clamp(time_left - margin, Micros::zero(), limits_.max_hold);
+}
+
+void Worker::Discard(Connection& connection) {
+  discarded_.push_back(&connection);
+  reaper_.StartAtEndOfTurn();
+}
+
+void Worker::DestroyDiscarded() {
+  for (Connection* connection : std::exchange(discarded_, {})) {
+    connections_.erase(connection);
+    --counters_.connections;
+  }
+}
+
+void Worker::CloseLargest() {
+  const auto largest = std::ranges::max_element(
+      connections_, {}, [](const auto& entry) { return entry.first->buffered_bytes_; });
+  largest->first->CloseFor(Bound::kBufferedBytes);
+}
+
+void Worker::ScheduleSweep() {
+  if (connections_.empty() || sweeper_.pending()) return;
+  sweeper_.Start(std::min({kSweepPeriod, limits_.slow_peer / 4, limits_.idle / 4}));
+}
+
+void Worker::Sweep() {
+  const SteadyTime now = SteadyClock::now();
+  for (const auto& [connection, owner] : connections_) {
+    if (!connection->closed()) connection->Sweep(now);
+  }
+  ScheduleSweep();
+}
+
+HeldReply::HeldReply(Worker& worker, Micros hold, EventLoop::Task release)
+    : counters_(worker.counters()), timer_(worker.loop(), std::move(release)) {
+  if (++counters_.held_replies == worker.limits().held_replies) counters_.Hit(Bound::kHeldReplies);
+  timer_.Start(hold);
+}
+
+HeldReply::~HeldReply() { --counters_.held_replies; }
+
+}  // namespace penstock::transport

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "service/base/event_loop.h"
+#include "service/base/time.h"
+#include "service/transport/accepting.h"
+#include "service/transport/counters.h"
+#include "service/transport/limits.h"
+
+// Everything here belongs to one worker's thread.
+namespace penstock::transport {
+
+using SteadyClock = std::chrono::steady_clock;
+using SteadyTime = SteadyClock::time_point;
+
+class Worker;
+
+// An accepted connection of any protocol. Its worker owns it.
+class Connection {
+ public:
+  Connection(Worker& worker, Balancer::Seat seat);
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  virtual ~Connection() = default;
+
+  // Ends the connection once its calls have. May be called repeatedly.
+  virtual void Drain() = 0;
+
+  // Enforces the time limits. Called about once a second.
+  virtual void Sweep(SteadyTime now) = 0;
+
+  // Has the worker destroy the connection, but never before the end of this
+  // turn or while it is pinned. So it is safe to call from any callback.
+  void Close();
+  void CloseFor(Bound bound);
+  bool closed() const { return closed_; }
+
+  // Brackets the time for which a handler has one of the connection's calls.
+  void Pin() { ++pins_; }
+  void Unpin();
+
+  // Notes that a buffer, which was counted as `counted` bytes, now has `bytes`.
+  // Past the worker's bound, the connection that buffers most is closed.
+  void Recount(size_t& counted, size_t bytes);
+
+  Worker& worker() const { return worker_; }
+
+ private:
+  friend class Worker;
+
+  Worker& worker_;
+  Balancer::Seat seat_;
+  size_t buffered_bytes_ = 0;
+  size_t pins_ = 0;
+  bool closed_ = false;
+};
+
+// What one thread's connections share.
+class Worker {
+ public:
+  // Room that a callback may use until it returns.
+  struct Scratch {
+    std::string received;
+    std::string decrypted;
+    std::string inflated;
+    std::string frames;
+  };
+
+  Worker(EventLoop& loop, const TransportLimits& limits, Counters& counters);
+
+  void Adopt(std::unique_ptr<Connection> connection);
+  void DrainAll();
+  void CloseAll();
+
+  // The longest that a reply may be held, given the time to its deadline.
+  Micros MaxHold(Micros time_left = kNever) const;
+
+  EventLoop& loop() const { return loop_; }
+  const TransportLimits& limits() const { return limits_; }
+  Counters& counters() const { return counters_; }
+  Scratch& scratch() { return scratch_; }
+
+ private:
+  friend class Connection;
+
+  void Discard(Connection& connection);
+  void DestroyDiscarded();
+  void CloseLargest();
+  void ScheduleSweep();
+  void Sweep();
+
+  EventLoop& loop_;
+  const TransportLimits limits_;
+  Counters& counters_;
+  Scratch scratch_;
+  size_t buffered_bytes_ = 0;
+  Timer reaper_;
+  Timer sweeper_;
+  std::vector<Connection*> discarded_;
+  absl::flat_hash_map<Connection*, std::unique_ptr<Connection>> connections_;
+};
+
+// A reply that waits for its turn, counted against the worker's bound while this
+// exists. `release` may destroy it.
+class HeldReply {
+ public:
+  HeldReply(Worker& worker, Micros hold, EventLoop::Task release);
+  ~HeldReply();
+
+ private:
+  Counters& counters_;
+  Timer timer_;
+};
+
+inline void Connection::Unpin() {
+  if (--pins_ == 0 && closed_) worker_.Discard(*this);
+}
+
+inline void Connection::Recount(size_t& counted, size_t bytes) {
+  if (closed_) return;
+  // Unsigned arithmetic wraps, so this serves for shrinking too.
+  const size_t growth = bytes - counted;
+  counted = bytes;
+  buffered_bytes_ += growth;
+  worker_.buffered_bytes_ += growth;
+  if (worker_.buffered_bytes_ > worker_.limits_.buffered_bytes) worker_.CloseLargest();
+}
+
+}  // namespace penstock::transport
