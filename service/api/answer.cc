@@ -1,5 +1,6 @@
 #include "service/api/answer.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "absl/strings/str_cat.h"
@@ -9,8 +10,12 @@ namespace penstock {
 RateLimitHeaders::RateLimitHeaders(const Decision& decision) {
   if (!decision.reported) return;
   const size_t reported = *decision.reported;
-  Add("X-RateLimit-Limit", decision.charge(reported).limit.count);
-  Add("X-RateLimit-Remaining", decision.outcome(reported).remaining);
+  const Limit& limit = decision.charge(reported).limit;
+  const int64_t remaining = decision.outcome(reported).remaining;
+  Add("X-RateLimit-Limit", limit.count);
+  // A descriptor file's count goes on past the limit, but that is no overdraft.
+  Add("X-RateLimit-Remaining",
+      decision.descriptors.empty() ? remaining : std::max<int64_t>(remaining, 0));
   Add("X-RateLimit-Reset", CeilSeconds(ResetAt(decision, reported)));
   if (!decision.admitted() && decision.retry_after != kNever) {
     Add("Retry-After", CeilSeconds(decision.retry_after));

@@ -25,7 +25,7 @@ struct Pooled {
   };
 
   Call call;
-  std::string_view lease_id;
+  std::optional<std::string_view> lease_id;
   std::optional<std::string_view> release;
   absl::InlinedVector<Meter, 2> meters;
   uint64_t cost = 0;
@@ -50,7 +50,7 @@ bool ReadBuiltIn(std::string_view name, std::string_view value, const EnvoyDescr
   } else if (name == "endpoint") {
     if (pooled.call.path.empty() && !SetEndpoint(value, pooled.call)) pooled.call.path = value;
   } else if (name == "lease_id") {
-    KeepFirst(value, pooled.lease_id);
+    pooled.lease_id = pooled.lease_id.value_or(value);
   } else if (name == "release") {
     pooled.release = pooled.release.value_or(value);
   } else if (name == "meter") {
@@ -130,9 +130,9 @@ absl::Status EnvoyRequestReader::PreparePolicy(const Domain& domain, const Envoy
                                                Micros max_delay, Decisions& decisions) {
   const Pooled pooled = Pool(request, attributes_);
   PolicyRequest question = {.call = pooled.call, .cost = pooled.cost, .max_delay = max_delay};
-  const std::string_view lease =
-      pooled.lease_id.empty() ? pooled.release.value_or("") : pooled.lease_id;
-  if (!lease.empty()) question.lease = LeaseNamed(lease);
+  if (const auto name = pooled.lease_id ? pooled.lease_id : pooled.release) {
+    question.lease = LeaseNamed(*name);
+  }
 
   if (!pooled.release && pooled.meters.empty()) {
     if (pooled.refund) {

@@ -42,6 +42,12 @@ Charge& AddCharge(const Rule& rule, const Limit& limit, const Digest& bucket, De
 
 bool IsQuestion(Purpose purpose) { return purpose == Purpose::kCall || purpose == Purpose::kPeek; }
 
+Policy::Select RulesFor(Purpose purpose) {
+  if (purpose == Purpose::kRelease) return Policy::Select::kLeases;
+  const bool is_operator = purpose == Purpose::kInspect || purpose == Purpose::kReset;
+  return is_operator ? Policy::Select::kAll : Policy::Select::kMatching;
+}
+
 // What a request does to one of a policy's limits, if anything.
 std::optional<Action> PolicyAction(Purpose purpose, std::string_view meter, const Rule& rule,
                                    bool is_slot) {
@@ -58,7 +64,7 @@ std::optional<Action> PolicyAction(Purpose purpose, std::string_view meter, cons
     case Purpose::kRefund:
       return is_named ? std::optional(Action::kRefund) : std::nullopt;
     case Purpose::kRelease:
-      return is_slot ? std::optional(Action::kRelease) : std::nullopt;
+      return Action::kRelease;
     case Purpose::kReset:
       return Action::kReset;
     case Purpose::kRenew:
@@ -182,10 +188,7 @@ absl::Status Limiter::Prepare(const Domain& domain, const PolicyRequest& request
     const auto found = config_->overrides->find(domain.name);
     if (found != config_->overrides->end()) overrides = &found->second;
   }
-  const bool any_rule = request.purpose == Purpose::kRelease ||
-                        request.purpose == Purpose::kInspect || request.purpose == Purpose::kReset;
-  domain.policy->Match(request.call, any_rule ? Policy::Select::kAll : Policy::Select::kMatching,
-                       overrides, clock_, decision.match);
+  domain.policy->Match(request.call, RulesFor(request.purpose), overrides, clock_, decision.match);
   for (const AppliedLimit& applied : decision.match.limits) {
     AddPolicyCharge(request, applied, decision);
   }
