@@ -10,14 +10,14 @@
 namespace penstock {
 
 // A thread that saves the buckets every `interval`, and frees the memory of those
-// that have become fresh, until it is destroyed.
+// that have become fresh, until it is destroyed. `snapshots` may be null.
 class Housekeeper {
  public:
-  Housekeeper(Snapshots& snapshots, MemoryStore& store, Micros interval);
+  Housekeeper(Snapshots* snapshots, MemoryStore& store, Micros interval);
   ~Housekeeper();
 
  private:
-  void Run(Snapshots& snapshots, MemoryStore& store, Micros interval);
+  void Run(Snapshots* snapshots, MemoryStore& store, Micros interval);
 
   absl::Notification stop_;
   std::thread thread_;

@@ -30,6 +30,7 @@ struct ServeOptions {
   std::string tls_key;
   std::string tls_client_ca;
 
+  // "off" keeps nothing.
   std::string state_dir;
   // How often changed buckets are saved.
   Micros snapshot_interval = std::chrono::seconds(5);

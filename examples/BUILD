@@ -1,0 +1,7 @@
+exports_files(glob(["*"]))
+
+filegroup(
+    name = "examples",
+    srcs = glob(["**"]),
+    visibility = ["//visibility:public"],
+)

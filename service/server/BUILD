@@ -1,0 +1,61 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+    deps = ["//service/base:time"],
+)
+
+cc_library(
+    name = "usable_cpus",
+    srcs = ["usable_cpus.cc"],
+    hdrs = ["usable_cpus.h"],
+    deps = ["@deps//:absl"],
+)
+
+cc_library(
+    name = "workers",
+    srcs = ["workers.cc"],
+    hdrs = ["workers.h"],
+    deps = [
+        "//service/base:event_loop",
+        "//service/limiter",
+        "//service/store",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "server",
+    srcs = [
+        "housekeeper.cc",
+        "housekeeper.h",
+        "serve.cc",
+        "server.cc",
+        "server.h",
+    ],
+    hdrs = ["serve.h"],
+    deps = [
+        ":options",
+        ":usable_cpus",
+        ":workers",
+        "//service/api:envoy_service",
+        "//service/api:http_service",
+        "//service/api:native_service",
+        "//service/base:clock",
+        "//service/base:event_loop",
+        "//service/base:pacer",
+        "//service/rules",
+        "//service/state:snapshots",
+        "//service/state:state_dir",
+        "//service/store:memory_store",
+        "//service/telemetry",
+        "//service/telemetry:logging",
+        "//service/transport",
+        "@deps//:absl",
+        "@deps//:libevent",
+    ],
+)

@@ -1,0 +1,179 @@
+#include "service/server/server.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/log/log.h"
+#include "absl/strings/str_cat.h"
+#include "service/api/envoy_service.h"
+#include "service/api/http_service.h"
+#include "service/api/native_service.h"
+#include "service/server/usable_cpus.h"
+#include "service/telemetry/logging.h"
+
+namespace penstock {
+namespace {
+
+// Usage history gets this fraction of --max-memory, and buckets the rest.
+constexpr size_t kHistoryShare = 8;
+// For calls in flight and held replies, once the drain period is over.
+constexpr Micros kStopGrace = std::chrono::seconds(5);
+
+UnaryMethod EnvoyMethodOf(Worker& worker, const ServeOptions& options) {
+  return EnvoyMethod(*worker.limiter, {.shadow_mode = options.descriptors.shadow_mode,
+                                       .dynamic_metadata = options.descriptors.dynamic_metadata,
+                                       .header_names = options.descriptors.header_names});
+}
+
+// What `make` gives for each worker.
+template <typename Make>
+auto ForEach(const Workers& workers, Make make) {
+  std::vector<decltype(make(*workers.all().front()))> made;
+  for (const auto& worker : workers.all()) made.push_back(make(*worker));
+  return made;
+}
+
+}  // namespace
+
+Server::Server(const ServeOptions& options, EventLoop& main_loop)
+    : options_(options),
+      main_loop_(main_loop),
+      thread_count_(options.threads > 0 ? options.threads : UsableCpus()),
+      telemetry_(clock_, {.workers = thread_count_,
+                          .history_bytes = options.max_memory_bytes / kHistoryShare,
+                          .global_shadow_mode = options.descriptors.shadow_mode}),
+      memory_(clock_, options.max_memory_bytes - (options.max_memory_bytes / kHistoryShare)),
+      watcher_(options.config, {.merge_domains = options.descriptors.merge_domains,
+                                .calendar_months = options.descriptors.calendar_months}) {}
+
+absl::Status Server::Start() {
+  const LoadResult rules = watcher_.Load();
+  if (!rules.ok()) return rules.status();
+  AnnounceRules(*rules);
+  if (absl::Status loaded = LoadState(); !loaded.ok()) return loaded;
+
+  StartWorkers(*rules);
+  transport_.emplace(workers_->loops());
+  collector_ = telemetry_.AddCollector([this](MetricSink& sink) { Collect(sink); });
+  watcher_.Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
+  housekeeper_.emplace(snapshots_.get(), memory_, options_.snapshot_interval);
+  return OpenPorts();
+}
+
+absl::Status Server::LoadState() {
+  if (options_.state_dir == "off") return absl::OkStatus();
+  auto directory = StateDir::Open(options_.state_dir);
+  if (!directory.ok()) return directory.status();
+  state_dir_ = *std::move(directory);
+  snapshots_ = std::make_unique<Snapshots>(*state_dir_, memory_, clock_);
+  return snapshots_->Load();
+}
+
+void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
+  const auto equip = [this](Worker& worker, const Config& config) {
+    worker.limiter =
+        std::make_unique<Limiter>(memory_, clock_, &telemetry_.NewObserver(), config,
+                                  Limiter::Options{.quota_mode = options_.descriptors.quota_mode});
+  };
+  workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);
+}
+
+absl::Status Server::OpenPorts() {
+  std::string fields;
+  absl::Status status;
+  const auto note = [&](std::string_view name, const absl::StatusOr<std::string>& bound) {
+    if (bound.ok()) {
+      fields += Field(name, *bound);
+    } else {
+      status.Update(
+          {bound.status().code(), absl::StrCat("--", name, ": ", bound.status().message())});
+    }
+  };
+  const auto serve_http = [&](std::string_view name, const std::string& address, auto make) {
+    if (address != "off") note(name, transport_->ServeHttp(address, ForEach(*workers_, make)));
+  };
+
+  note("grpc",
+       transport_->ServeGrpc({.address = options_.grpc,
+                              .fast_lane = options_.transport == ServeOptions::Transport::kFast,
+                              .tls = {options_.tls_cert, options_.tls_key, options_.tls_client_ca}},
+                             ForEach(*workers_, [this](Worker& worker) {
+                               std::vector<UnaryMethod> methods = NativeMethods(*worker.limiter);
+                               methods.insert(methods.begin(), EnvoyMethodOf(worker, options_));
+                               return methods;
+                             })));
+  serve_http("http", options_.http, [this](Worker& worker) {
+    return HttpService(*worker.limiter, {.envoy = EnvoyMethodOf(worker, options_),
+                                         .metrics = telemetry_.MetricsHandler(worker.loop),
+                                         .is_healthy = [this] { return healthy_.load(); }});
+  });
+  serve_http("metrics", options_.metrics,
+             [this](Worker& worker) { return telemetry_.MetricsHandler(worker.loop); });
+  serve_http("dashboard", options_.dashboard, [this](Worker& worker) {
+    return telemetry_.DashboardHandler(worker.loop, options_.dashboard);
+  });
+  if (status.ok()) LOG(INFO) << "Serving" << fields << Field("threads", thread_count_);
+  return status;
+}
+
+void Server::Reload() { watcher_.ReloadNow(); }
+
+void Server::OnReload(LoadResult rules) {
+  if (!rules.ok()) {
+    telemetry_.OnReloadFailed(rules.status());
+    LOG(ERROR) << "The rules did not reload, and the old ones stay in force"
+               << Field("error", rules.status().message());
+    return;
+  }
+  workers_->SetRules(*rules);
+  AnnounceRules(*std::move(rules));
+}
+
+void Server::AnnounceRules(std::shared_ptr<const RuleSet> rules) {
+  for (const std::string& warning : rules->warnings()) LOG(WARNING) << warning;
+  const int64_t domains = std::ssize(rules->domains());
+  telemetry_.OnRulesLoaded(std::move(rules));
+  LOG(INFO) << "Rules loaded" << Field("domains", domains);
+}
+
+void Server::FailHealthChecks() {
+  healthy_ = false;
+  transport_->SetServing(false);
+}
+
+absl::Status Server::Stop() {
+  FailHealthChecks();
+  transport_->Stop(kStopGrace);
+  housekeeper_.reset();
+  const absl::Status saved = snapshots_ != nullptr ? snapshots_->SaveAtExit() : absl::OkStatus();
+  if (saved.ok()) LOG(INFO) << "Stopped";
+  return saved;
+}
+
+void Server::Collect(MetricSink& sink) const {
+  const MemoryStore::Stats buckets = memory_.stats();
+  sink.Gauge("penstock_buckets", "Buckets in memory.", {}, static_cast<double>(buckets.buckets));
+  sink.Gauge("penstock_bucket_memory_bytes", "Memory that buckets hold.", {},
+             static_cast<double>(buckets.bytes));
+  sink.Counter("penstock_evictions_total", "Buckets with usage forgotten at --max-memory.", {},
+               static_cast<double>(buckets.evictions));
+
+  const TransportStats transport = transport_->Stats();
+  for (size_t i = 0; i < transport.connections.size(); ++i) {
+    sink.Gauge("penstock_connections", "Open connections.", {{"worker", absl::StrCat(i)}},
+               static_cast<double>(transport.connections[i]));
+  }
+  sink.Gauge("penstock_held_replies", "Replies that wait for their turn in a leaky bucket.", {},
+             static_cast<double>(transport.held_replies));
+  for (const auto& [limit, count] : transport.limit_hits) {
+    sink.Counter("penstock_transport_limit_hits_total", "Times that a stated limit was reached.",
+                 {{"limit", limit}}, static_cast<double>(count));
+  }
+  sink.Counter("penstock_tls_handshake_failures_total", "TLS handshakes that failed.", {},
+               static_cast<double>(transport.tls_failures));
+  sink.Counter("penstock_tls_reload_failures_total", "Changed certificates that did not load.", {},
+               static_cast<double>(transport.tls_reload_failures));
+  if (snapshots_ != nullptr) snapshots_->Collect(sink);
+}
+
+}  // namespace penstock

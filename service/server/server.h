@@ -1,0 +1,64 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "service/base/clock.h"
+#include "service/base/event_loop.h"
+#include "service/rules/watcher.h"
+#include "service/server/housekeeper.h"
+#include "service/server/options.h"
+#include "service/server/workers.h"
+#include "service/state/snapshots.h"
+#include "service/state/state_dir.h"
+#include "service/store/memory_store.h"
+#include "service/telemetry/telemetry.h"
+#include "service/transport/transport.h"
+
+namespace penstock {
+
+// Puts the parts together. It belongs to the thread that runs `main_loop`.
+class Server {
+ public:
+  Server(const ServeOptions& options, EventLoop& main_loop);
+
+  // Loads rules and state, and opens the ports.
+  absl::Status Start();
+
+  void Reload();
+  void FailHealthChecks();
+
+  // Finishes the calls in flight, closes the ports, and saves the state.
+  absl::Status Stop();
+
+ private:
+  absl::Status LoadState();
+  void StartWorkers(std::shared_ptr<const RuleSet> rules);
+  absl::Status OpenPorts();
+  void OnReload(LoadResult rules);
+  void AnnounceRules(std::shared_ptr<const RuleSet> rules);
+  void Collect(MetricSink& sink) const;
+
+  const ServeOptions& options_;
+  EventLoop& main_loop_;
+  const Clock& clock_ = SystemClock();
+  const int thread_count_;
+  std::atomic<bool> healthy_ = true;
+
+  // Each uses only those above it, and so is destroyed before them.
+  Telemetry telemetry_;
+  MemoryStore memory_;
+  // These two are null under --state-dir off.
+  std::unique_ptr<StateDir> state_dir_;
+  std::unique_ptr<Snapshots> snapshots_;
+  std::optional<Housekeeper> housekeeper_;
+  std::optional<Workers> workers_;
+  std::optional<Transport> transport_;
+  std::unique_ptr<Telemetry::Registration> collector_;
+  RuleWatcher watcher_;
+};
+
+}  // namespace penstock

@@ -1,0 +1,21 @@
+load("//bazel:defs.bzl", "fuzz_test", "unit_test")
+
+unit_test(
+    name = "state_test",
+    srcs = ["state_test.cc"],
+    data = ["samples/version-1.all"],
+    deps = [
+        "//service/state:snapshots",
+        "@deps//:absl",
+    ],
+)
+
+fuzz_test(
+    name = "bucket_file_fuzz",
+    srcs = ["bucket_file_fuzz.cc"],
+    corpus = glob(["samples/*"]),
+    deps = [
+        "//service/state:snapshots",
+        "@deps//:absl",
+    ],
+)
