@@ -1,4 +1,6 @@
-"""External repositories. All are generated from the pinned environments; Bazel downloads nothing."""
+"""External repositories. All come through the pinned environments; Bazel itself downloads nothing."""
+
+load(":npm.bzl", "npm_package")
 
 def _deps_impl(ctx):
     prefix = ctx.getenv("PENSTOCK_BUILD_ENV")
@@ -52,6 +54,11 @@ def penstock_repositories():
     _deps(name = "deps")
     _environment(name = "tools", pins = "test")
     _environment(name = "clang", pins = "clang")
+    npm_package(
+        name = "uplot",
+        package = "uplot@1.6.32",
+        integrity = "sha512-KIMVnG68zvu5XXUbC4LQEPnhwOxBuLyW1AHtpm6IKTXImkbLgkMy+jabjLgSLMasNuGGzQm/ep3tOkyTxpiQIw==",
+    )
 
     cc_rules = ["cc_binary", "cc_import", "cc_library", "cc_test", "cc_toolchain", "cc_toolchain_suite"]
     _stand_in(name = "rules_cc", files = {"cc/defs.bzl": _native_rules(cc_rules)})

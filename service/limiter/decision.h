@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "service/base/time.h"
@@ -55,8 +58,15 @@ struct Decision {
     const DescriptorRule* rule = nullptr;
     // The index of its charge, unless nothing limits it.
     std::optional<size_t> charge;
+    // Where its first two levels start and end in `metric_levels`.
+    std::array<size_t, 3> level_bounds{};
   };
   std::vector<Descriptor> descriptors;
+  // The entries that the file asks to have in metrics. No other request value is kept.
+  std::string metric_levels;
+
+  // When it began, if the observer asked.
+  std::optional<std::chrono::steady_clock::time_point> timed_from;
 
   Transaction transaction;
   // The rule of each charge.
@@ -76,6 +86,12 @@ struct Decision {
   Micros retry_after{};
   // If admitted, how long the call must wait for its turn.
   Micros delay{};
+
+  // Level 0 or 1 as "key_value" if metrics name it by the request's value, and otherwise empty.
+  std::string_view MetricLevel(const Descriptor& descriptor, size_t level) const {
+    const size_t begin = descriptor.level_bounds[level];
+    return {metric_levels.data() + begin, descriptor.level_bounds[level + 1] - begin};
+  }
 
   bool admitted() const { return transaction.admitted; }
   const Charge& charge(size_t index) const { return transaction.charges[index]; }

@@ -112,6 +112,20 @@ Action DescriptorAction(const DescriptorRequest& request, const Rule& rule, cons
   return request.cost == 1 ? Action::kTakeIfItFits : Action::kTakeUnlessInDebt;
 }
 
+void KeepMetricLevels(std::span<const Attribute> entries, Decision::Descriptor& described,
+                      std::string& text) {
+  constexpr size_t kMaxValueBytes = 128;
+  const std::vector<bool>& by_value = described.rule->metric_by_value;
+  described.level_bounds[0] = text.size();
+  for (size_t level = 0; level + 1 < described.level_bounds.size(); ++level) {
+    if (level < by_value.size() && by_value[level]) {
+      const auto& [name, value] = entries[level];
+      absl::StrAppend(&text, name, value.empty() ? "" : "_", value.substr(0, kMaxValueBytes));
+    }
+    described.level_bounds[level + 1] = text.size();
+  }
+}
+
 bool IsReplaced(const DescriptorRule& rule, std::span<const DescriptorMatch> matches) {
   return !rule.given_name.empty() && std::ranges::any_of(matches, [&](const auto& other) {
     return other.rule != nullptr && std::ranges::count(other.rule->replaces, rule.given_name) > 0;
@@ -157,6 +171,11 @@ void Limiter::Begin(Purpose purpose, const Domain* domain, Decision& decision) c
   decision.match.limits.clear();
   decision.match.skipped.clear();
   decision.descriptors.clear();
+  decision.metric_levels.clear();
+  decision.timed_from.reset();
+  if (observer_ != nullptr && observer_->WantsTiming()) {
+    decision.timed_from = std::chrono::steady_clock::now();
+  }
   decision.transaction.charges.clear();
   decision.rules.clear();
   decision.reported = decision.refusing = decision.shadow_refusing = std::nullopt;
@@ -214,6 +233,7 @@ void Limiter::Prepare(const Domain& domain, std::span<const DescriptorRequest> d
     const std::optional<Limit>& limit = descriptors[i].limit ? descriptors[i].limit : rule->limit;
     if (!limit) continue;
 
+    KeepMetricLevels(descriptors[i].entries, described, decision.metric_levels);
     described.charge = decision.rules.size();
     Charge& charge = AddCharge(*rule, *limit, matches[i].bucket, decision);
     charge.action = DescriptorAction(descriptors[i], *rule, *limit);

@@ -21,6 +21,9 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
+  // Asked as each decision begins: whether to set its `timed_from`.
+  virtual bool WantsTiming() { return false; }
+
   // For every purpose, and also when `transaction.status` is an error.
   virtual void OnDecision(const Decision& decision) = 0;
 

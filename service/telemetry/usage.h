@@ -52,7 +52,7 @@ struct CallerUsage {
   std::string name;
   // A key's label, or a descriptor's rule. May be empty.
   std::string label;
-  // Keys only. May be empty.
+  // Keys only: as the policy has it, whatever an override says. May be empty.
   std::string plan;
   // The latest.
   std::optional<Rate> limit;
@@ -72,7 +72,9 @@ struct TopQuery {
   Order order = Order::kCalls;
 };
 
-// The first twelve hex digits of the digest: how a key appears to operators.
+inline constexpr size_t kFingerprintDigits = 12;
+
+// The start of the digest in hex: how a key appears to operators.
 std::string Fingerprint(const Digest& digest);
 
 }  // namespace penstock

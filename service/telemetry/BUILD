@@ -1,0 +1,93 @@
+load("//bazel:defs.bzl", "embed_files")
+
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "logging",
+    srcs = [
+        "logging.cc",
+        "text.cc",
+    ],
+    hdrs = [
+        "logging.h",
+        "text.h",
+    ],
+    deps = [
+        "@deps//:absl",
+        "@deps//:json",
+    ],
+)
+
+cc_library(
+    name = "history",
+    srcs = [
+        "history.cc",
+        "usage.cc",
+        "usage_table.cc",
+    ],
+    hdrs = [
+        "history.h",
+        "usage.h",
+        "usage_table.h",
+    ],
+    deps = [
+        "//service/base:clock",
+        "//service/base:digest",
+        "//service/base:time",
+        "@deps//:absl",
+    ],
+)
+
+embed_files(
+    name = "dashboard_files",
+    srcs = glob(["dashboard/*"]) + [
+        "@uplot//:LICENSE",
+        "@uplot//:dist/uPlot.iife.min.js",
+        "@uplot//:dist/uPlot.min.css",
+    ],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
+    name = "telemetry",
+    srcs = [
+        "callers.cc",
+        "callers.h",
+        "dashboard_data.cc",
+        "dashboard_data.h",
+        "dashboard_site.cc",
+        "dashboard_site.h",
+        "exposition.cc",
+        "exposition.h",
+        "metrics.cc",
+        "metrics.h",
+        "refusal_log.cc",
+        "refusal_log.h",
+        "rules_status.h",
+        "tallies.cc",
+        "tallies.h",
+        "telemetry.cc",
+    ],
+    hdrs = ["telemetry.h"],
+    deps = [
+        ":dashboard_files",
+        ":history",
+        ":logging",
+        "//service/api:exchange",
+        "//service/base:clock",
+        "//service/base:digest",
+        "//service/base:event_loop",
+        "//service/base:metric_sink",
+        "//service/limiter",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/rules:matchers",
+        "@deps//:absl",
+        "@deps//:json",
+        "@deps//:prometheus",
+        "@deps//:re2",
+    ],
+)

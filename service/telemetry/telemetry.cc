@@ -1,0 +1,282 @@
+#include "service/telemetry/telemetry.h"
+
+#include <atomic>
+#include <chrono>
+#include <deque>
+#include <list>
+#include <optional>
+#include <thread>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/synchronization/mutex.h"
+#include "service/telemetry/callers.h"
+#include "service/telemetry/dashboard_data.h"
+#include "service/telemetry/dashboard_site.h"
+#include "service/telemetry/exposition.h"
+#include "service/telemetry/history.h"
+#include "service/telemetry/logging.h"
+#include "service/telemetry/metrics.h"
+#include "service/telemetry/refusal_log.h"
+#include "service/telemetry/rules_status.h"
+#include "service/telemetry/tallies.h"
+
+namespace penstock {
+namespace {
+
+// Two clock reads for each decision would cost as much as all the counting.
+constexpr uint32_t kTimeOneIn = 16;
+// Requests that wait for the telemetry thread. More are answered 503.
+constexpr int kMaxWaitingRequests = 32;
+constexpr int kRecentMinutes = 5;
+
+constexpr std::string_view kText = "text/plain; charset=utf-8";
+constexpr std::string_view kJson = "application/json";
+
+class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
+ public:
+  WorkerObserver(History::Recorder& recorder, bool global_shadow_mode)
+      : recorder_(recorder), tallies_(global_shadow_mode) {}
+
+  bool WantsTiming() override { return decisions_++ % kTimeOneIn == 0; }
+
+  void OnDecision(const Decision& decision) override {
+    tallies_.Count(decision);
+    if (!IsLiveCall(decision)) return;
+    RecordUsage(decision, recorder_);
+    refusals_.Consider(decision);
+  }
+
+  void OnRejected(Rejection reason) override { tallies_.CountRejection(reason); }
+
+  WorkerTallies& tallies() { return tallies_; }
+
+ private:
+  uint32_t decisions_ = 0;
+  History::Recorder& recorder_;
+  WorkerTallies tallies_;
+  RefusalLog refusals_;
+};
+
+class Collectors {
+ public:
+  std::unique_ptr<Telemetry::Registration> Add(Telemetry::Collector collector) {
+    const absl::MutexLock lock(mutex_);
+    return std::make_unique<Entry>(*this, all_.insert(all_.end(), std::move(collector)));
+  }
+
+  void Collect(MetricSink& sink) {
+    const absl::MutexLock lock(mutex_);
+    for (Telemetry::Collector& collector : all_) collector(sink);
+  }
+
+ private:
+  using List = std::list<Telemetry::Collector>;
+
+  class Entry final : public Telemetry::Registration {
+   public:
+    Entry(Collectors& owner, List::iterator place) : owner_(owner), place_(place) {}
+    ~Entry() override {
+      const absl::MutexLock lock(owner_.mutex_);
+      owner_.all_.erase(place_);
+    }
+
+   private:
+    Collectors& owner_;
+    const List::iterator place_;
+  };
+
+  absl::Mutex mutex_;
+  List all_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+struct Telemetry::State {
+  // Gives the body of a 200, or nothing for a 400.
+  using SlowWork = absl::AnyInvocable<std::optional<std::string>()>;
+
+  State(const Clock& clock, const Options& options)
+      : clock(clock), options(options), history(clock, options.history_bytes, options.workers) {}
+
+  void Run() {
+    std::optional<Timer> timer;
+    timer.emplace(loop, [this, &timer] {
+      history.Tick();
+      // The wall clock may step, so it is never trusted for long.
+      constexpr Micros kLongestWait = std::chrono::seconds(2);
+      timer->Start(kLongestWait - (clock.Now().wall % kLongestWait));
+    });
+    timer->StartAtEndOfTurn();
+    loop.Run();
+  }
+
+  RulesStatus Status() {
+    const absl::MutexLock lock(mutex);
+    return status;
+  }
+
+  Tallies SumTallies() {
+    const absl::MutexLock lock(mutex);
+    Tallies total;
+    for (WorkerObserver& observer : observers) observer.tallies().AddTo(total);
+    return total;
+  }
+
+  // Does `work` on this object's thread, and responds from `origin`, the exchange's own loop.
+  void RespondLater(EventLoop& origin, HttpExchange& exchange, std::string_view content_type,
+                    SlowWork work) {
+    if (++waiting_requests > kMaxWaitingRequests) {
+      --waiting_requests;
+      exchange.Respond(SiteResponse(503, kText, "Too many requests are waiting.\n"), {});
+      return;
+    }
+    loop.Post([this, &origin, &exchange, content_type, work = std::move(work)]() mutable {
+      std::optional<std::string> body = work();
+      --waiting_requests;
+      origin.Post([&exchange, content_type, body = std::move(body)] {
+        exchange.Respond(body ? SiteResponse(200, content_type, *body)
+                              : SiteResponse(400, kText, "The request is malformed.\n"),
+                         {});
+      });
+    });
+  }
+
+  // Null if the dashboard has no such resource. What may be a key comes only in a POST's body.
+  SlowWork DashboardWork(std::string_view method, std::string_view path, std::string_view body) {
+    if (method == "GET" && (path == "/api/overview/hour" || path == "/api/overview/recent")) {
+      const int minutes = path.ends_with("hour") ? kHistoryMinutes : kRecentMinutes;
+      return [this, minutes] { return OverviewJson(Status(), SumTallies(), history, minutes); };
+    }
+    if (method == "POST" && path == "/api/find") {
+      return [this, text = std::string(body)] { return FindJson(Status(), history, text); };
+    }
+    if (method == "POST" && path == "/api/history") {
+      return [this, id = std::string(body)] { return HistoryJson(history, id); };
+    }
+    return nullptr;
+  }
+
+  void ServeDashboard(EventLoop& origin, HttpExchange& exchange) {
+    const std::string_view path = exchange.target().substr(0, exchange.target().find('?'));
+    const std::optional<HttpResponse> file = SiteFile(path);
+    if (file && (exchange.method() == "GET" || exchange.method() == "HEAD")) {
+      exchange.Respond(*file, {});
+    } else if (SlowWork work = DashboardWork(exchange.method(), path, exchange.body())) {
+      RespondLater(origin, exchange, kJson, std::move(work));
+    } else {
+      exchange.Respond(SiteResponse(404, kText, "Not found. The dashboard is at /.\n"), {});
+    }
+  }
+
+  const Clock& clock;
+  const Options options;
+  History history;
+  Collectors collectors;
+  std::atomic<int> waiting_requests = 0;
+
+  absl::Mutex mutex;
+  RulesStatus status ABSL_GUARDED_BY(mutex);
+  std::deque<WorkerObserver> observers ABSL_GUARDED_BY(mutex);
+
+  EventLoop loop;
+  std::thread thread{[this] { Run(); }};
+};
+
+Telemetry::Telemetry(const Clock& clock, Options options)
+    : state_(std::make_unique<State>(clock, options)) {}
+
+Telemetry::~Telemetry() {
+  state_->loop.Stop();
+  state_->thread.join();
+}
+
+Observer& Telemetry::NewObserver() {
+  History::Recorder& recorder = state_->history.NewRecorder();
+  const absl::MutexLock lock(state_->mutex);
+  return state_->observers.emplace_back(recorder, state_->options.global_shadow_mode);
+}
+
+void Telemetry::OnRulesLoaded(std::shared_ptr<const RuleSet> rules) {
+  absl::flat_hash_set<uint64_t> ids;
+  for (const Domain& domain : rules->domains()) {
+    ids.insert(DomainId(domain));
+    for (const Rule* rule : domain.Rules()) ids.insert(rule->id);
+  }
+  auto callers = std::make_shared<const CallerDirectory>(rules);
+
+  const absl::MutexLock lock(state_->mutex);
+  for (WorkerObserver& observer : state_->observers) observer.tallies().Retain(ids);
+  RulesStatus& status = state_->status;
+  status.rules = std::move(rules);
+  status.callers = std::move(callers);
+  status.loaded_at = state_->clock.Now().wall;
+  status.error.clear();
+  ++status.loads;
+}
+
+void Telemetry::OnReloadFailed(const absl::Status& error) {
+  const absl::MutexLock lock(state_->mutex);
+  state_->status.error = error.message();
+  ++state_->status.failed_loads;
+}
+
+std::unique_ptr<Telemetry::Registration> Telemetry::AddCollector(Collector collector) {
+  return state_->collectors.Add(std::move(collector));
+}
+
+HttpHandler Telemetry::MetricsHandler(EventLoop& loop) {
+  return [this, &loop](HttpExchange& exchange) {
+    state_->RespondLater(loop, exchange, "text/plain; version=0.0.4; charset=utf-8",
+                         [this] { return RenderMetrics(); });
+  };
+}
+
+HttpHandler Telemetry::DashboardHandler(EventLoop& loop, std::string_view listen_address) {
+  return [this, &loop, local_only = IsLoopback(listen_address)](HttpExchange& exchange) {
+    // A web page can point its own name at 127.0.0.1, but cannot hide that name.
+    const auto hosts = exchange.headers("host");
+    if (local_only && (hosts.size() != 1 || !IsLoopback(hosts.front()))) {
+      exchange.Respond(SiteResponse(403, kText, "Open the dashboard as localhost.\n"), {});
+      return;
+    }
+    state_->ServeDashboard(loop, exchange);
+  };
+}
+
+std::string Telemetry::RenderMetrics() const {
+  const RulesStatus status = state_->Status();
+  const Tallies tallies = state_->SumTallies();
+  Exposition out;
+  WriteMetrics(status, tallies, out);
+  WriteReferenceMetrics(status, tallies, out);
+
+  const History::Stats history = state_->history.stats();
+  out.Gauge("penstock_history_memory_bytes", "Memory that usage history holds.", {},
+            static_cast<double>(history.bytes));
+  out.Counter("penstock_history_forgotten_total",
+              "Callers left out of a minute's history for lack of memory.", {},
+              static_cast<double>(history.forgotten));
+  out.Counter("penstock_log_lines_dropped_total", "Log lines that the reader was too slow for.", {},
+              static_cast<double>(DroppedLogLines()));
+  state_->collectors.Collect(out);
+  return out.Text();
+}
+
+std::vector<CallerUsage> Telemetry::TopCallers(const TopQuery& query) const {
+  CallerDirectory::Ranking top = state_->Status().callers->Top(state_->history, query);
+  std::vector<CallerUsage> callers;
+  for (NamedCaller& caller :
+       query.order == TopQuery::Order::kCalls ? top.by_calls : top.by_refusals) {
+    callers.push_back(std::move(caller.usage));
+  }
+  return callers;
+}
+
+std::vector<MinuteUsage> Telemetry::KeyHistory(std::string_view domain, const Digest& key) const {
+  return state_->history.Minutes(KeyCaller(domain, key));
+}
+
+}  // namespace penstock
