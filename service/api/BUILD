@@ -81,3 +81,26 @@ cc_library(
         "@deps//:absl",
     ],
 )
+
+cc_library(
+    name = "http_service",
+    srcs = [
+        "http_gate.cc",
+        "http_gate.h",
+        "http_json.cc",
+        "http_json.h",
+        "http_service.cc",
+        "http_status.cc",
+        "http_status.h",
+    ],
+    hdrs = ["http_service.h"],
+    deps = [
+        ":answer",
+        ":exchange",
+        "//proto:envoy",
+        "//service/limiter",
+        "//service/rules:matchers",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)

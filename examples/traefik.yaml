@@ -1,0 +1,29 @@
+# Traefik on port 8000, in front of an API on port 3000, asking Penstock about each request.
+#
+#   traefik --entrypoints.web.address=127.0.0.1:8000 --providers.file.filename=examples/traefik.yaml
+
+http:
+  routers:
+    api:
+      rule: PathPrefix(`/`)
+      middlewares: [penstock]
+      service: api
+
+  middlewares:
+    penstock:
+      forwardAuth:
+        # "api" is the policy's domain.
+        address: http://127.0.0.1:8080/auth/api
+        # Traefik itself then says whose request it is, whatever X-Forwarded headers it came with.
+        trustForwardHeader: false
+        # The policy's key_header. No other header of the client's reaches Penstock.
+        authRequestHeaders: [Authorization]
+        # Traefik gives the headers of a 200 to the API, which can copy them to its response.
+        authResponseHeaders: [X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset]
+        maxResponseBodySize: 65536
+
+  services:
+    api:
+      loadBalancer:
+        servers:
+          - url: http://127.0.0.1:3000

@@ -1,0 +1,149 @@
+#include "service/api/http_gate.h"
+
+#include <algorithm>
+#include <chrono>
+#include <initializer_list>
+#include <optional>
+#include <span>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "service/api/answer.h"
+#include "service/api/bearer.h"
+#include "service/api/http_status.h"
+
+namespace penstock {
+namespace {
+
+using Proxy = HttpGate::Proxy;
+
+// Traefik gives up on its question after 30 seconds.
+constexpr Micros kLongestHold = std::chrono::seconds(25);
+
+// The value that all headers of these names share, which is empty if there are none. Absent if they
+// differ: a proxy overwrites the header that it knows and passes on the client's others, and an
+// upstream may read either of two, so picking one would let the client choose what is counted.
+std::optional<std::string_view> AgreedValue(const HttpExchange& exchange,
+                                            std::initializer_list<std::string_view> names) {
+  std::optional<std::string_view> agreed;
+  for (const std::string_view name : names) {
+    for (const std::string_view value : exchange.headers(name)) {
+      if (agreed.value_or(value) != value) return std::nullopt;
+      agreed = value;
+    }
+  }
+  return agreed.value_or("");
+}
+
+// A proxy puts the address that it saw last. What comes before is the client's own word.
+std::string_view ClientAddress(const HttpExchange& exchange) {
+  const auto lists = exchange.headers("x-forwarded-for");
+  if (lists.empty()) return exchange.peer();
+  const size_t comma = lists.back().rfind(',');
+  const std::string_view last = absl::StripAsciiWhitespace(
+      comma == std::string_view::npos ? lists.back() : lists.back().substr(comma + 1));
+  return last.empty() ? exchange.peer() : last;
+}
+
+// `status` is 400 or 429, and `body` one line of JSON.
+void Refuse(HttpExchange& exchange, Proxy proxy, int status, std::span<const HttpHeader> headers,
+            std::string_view body) {
+  if (proxy == Proxy::kAny) {
+    exchange.Respond(
+        {.status = status, .content_type = kJsonType, .headers = headers, .body = body},
+        Micros::zero());
+    return;
+  }
+  const absl::AlphaNum digits(status);
+  absl::InlinedVector<HttpHeader, 8> all(headers.begin(), headers.end());
+  all.push_back({.name = "X-Penstock-Status", .value = digits.Piece()});
+  all.push_back({.name = "X-Penstock-Body", .value = body});
+  // With no body to drop, nginx keeps the connection.
+  exchange.Respond({.status = 403, .headers = all}, Micros::zero());
+}
+
+void RefuseAmbiguous(HttpExchange& exchange, Proxy proxy, std::string_view what) {
+  Refuse(exchange, proxy, 400, {},
+         absl::StrCat(R"({"error":"ambiguous_request","message":"The headers that give the )", what,
+                      R"( disagree"})"));
+}
+
+void Fail(HttpExchange& exchange, const absl::Status& error) {
+  RespondWithText(exchange, HttpStatusOf(error), absl::StrCat(error.message(), "\n"));
+}
+
+}  // namespace
+
+void HttpGate::ServeAuth(HttpExchange& exchange, std::string_view domain, Proxy proxy) {
+  const auto method = AgreedValue(exchange, {"x-forwarded-method", "x-original-method"});
+  const auto path = AgreedValue(exchange, {"x-forwarded-uri", "x-original-uri"});
+  if (!method || !path) {
+    limiter_.Reject(Rejection::kMalformed);
+    RefuseAmbiguous(exchange, proxy, method ? "URI" : "method");
+    return;
+  }
+  PolicyRequest request = {
+      .call = {.ip = ClientAddress(exchange), .method = *method, .path = *path}};
+  Decide(exchange, domain, request, proxy);
+}
+
+void HttpGate::ServeSandbox(HttpExchange& exchange, std::string_view domain,
+                            std::string_view path) {
+  PolicyRequest request = {
+      .call = {.ip = exchange.peer(), .method = exchange.method(), .path = path}, .sandbox = true};
+  Decide(exchange, domain, request, Proxy::kAny);
+}
+
+void HttpGate::Decide(HttpExchange& exchange, std::string_view domain_name, PolicyRequest& request,
+                      Proxy proxy) {
+  const absl::StatusOr<const Domain*> domain = limiter_.FindDomain(domain_name);
+  if (!domain.ok()) return Fail(exchange, domain.status());
+
+  if (const Policy* policy = (*domain)->policy.get()) {
+    const auto credentials = AgreedValue(exchange, {policy->key_header()});
+    if (!credentials) {
+      limiter_.Reject(Rejection::kMalformed);
+      return RefuseAmbiguous(exchange, proxy, "key");
+    }
+    request.call.key = BearerToken(*credentials);
+  }
+  request.max_delay = std::min(exchange.max_hold(), kLongestHold);
+
+  if (idle_.empty()) idle_.push_back(flights_.emplace_back(std::make_unique<Flight>()).get());
+  Flight& flight = *idle_.back();
+  if (const absl::Status prepared = limiter_.Prepare(**domain, request, flight.decision);
+      !prepared.ok()) {
+    return Fail(exchange, prepared);
+  }
+  idle_.pop_back();
+  flight.exchange = &exchange;
+  flight.proxy = proxy;
+  limiter_.Decide(flight.decision, [this, &flight] {
+    Answer(flight);
+    // An idle flight must not keep replaced rules alive.
+    flight.decision.config.reset();
+    idle_.push_back(&flight);
+  });
+}
+
+void HttpGate::Answer(const Flight& flight) {
+  const Decision& decision = flight.decision;
+  HttpExchange& exchange = *flight.exchange;
+  if (!decision.transaction.status.ok()) return Fail(exchange, decision.transaction.status);
+
+  const RateLimitHeaders headers(decision);
+  if (!decision.admitted()) {
+    WriteRefusalBody(decision, body_);
+    return Refuse(exchange, flight.proxy, 429, headers.view(), body_);
+  }
+  HttpResponse response = {.headers = headers.view()};
+  if (decision.sandbox) {
+    response.content_type = kJsonType;
+    response.body = R"({"ok":true})";
+  }
+  exchange.Respond(response, decision.delay);
+}
+
+}  // namespace penstock

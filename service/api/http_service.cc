@@ -1,0 +1,87 @@
+#include "service/api/http_service.h"
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "service/api/http_gate.h"
+#include "service/api/http_json.h"
+#include "service/api/http_status.h"
+#include "service/rules/target.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::string_view kPaths =
+    "Not found. This port serves /auth/{domain}, /sandbox/{domain}/{path}, /json, /healthcheck "
+    "and /metrics.\n";
+
+std::string_view WithoutQuery(std::string_view target) {
+  return target.substr(0, target.find('?'));
+}
+
+class Router {
+ public:
+  Router(Limiter& limiter, HttpBackends backends)
+      : gate_(limiter), backends_(std::move(backends)) {}
+
+  // No option comes from the query, because Caddy passes on the end client's.
+  void Serve(HttpExchange& exchange) {
+    std::string_view rest = exchange.target();
+    const std::string_view path = WithoutQuery(rest);
+    if (absl::ConsumePrefix(&rest, "/auth/")) {
+      ServeAuth(exchange, rest);
+    } else if (absl::ConsumePrefix(&rest, "/sandbox/")) {
+      const std::string_view domain = TakeDomain(rest);
+      gate_.ServeSandbox(exchange, domain, rest.starts_with('/') ? rest : absl::StrCat("/", rest));
+    } else if (path == "/json") {
+      ServeEnvoyJson(exchange, backends_.envoy);
+    } else if (path == "/healthcheck") {
+      const bool healthy = backends_.is_healthy();
+      RespondWithText(exchange, healthy ? 200 : 500, healthy ? "OK" : "");
+    } else if (path == "/metrics") {
+      backends_.metrics(exchange);
+    } else {
+      RespondWithText(exchange, 404, kPaths);
+    }
+  }
+
+ private:
+  void ServeAuth(HttpExchange& exchange, std::string_view rest) {
+    const std::string_view domain = TakeDomain(rest);
+    rest = absl::StripSuffix(WithoutQuery(rest), "/");
+    if (rest.empty()) {
+      gate_.ServeAuth(exchange, domain, HttpGate::Proxy::kAny);
+    } else if (rest == "/nginx") {
+      gate_.ServeAuth(exchange, domain, HttpGate::Proxy::kNginx);
+    } else {
+      RespondWithText(exchange, 404, kPaths);
+    }
+  }
+
+  // Takes the first segment off `rest`. The result lasts until the next call.
+  std::string_view TakeDomain(std::string_view& rest) {
+    const size_t length = std::min(rest.find_first_of("/?"), rest.size());
+    const std::string_view domain = DecodeQueryText(rest.substr(0, length), buffer_);
+    rest.remove_prefix(length);
+    return domain;
+  }
+
+  HttpGate gate_;
+  HttpBackends backends_;
+  std::string buffer_;
+};
+
+}  // namespace
+
+HttpHandler HttpService(Limiter& limiter, HttpBackends backends) {
+  return [router = std::make_unique<Router>(limiter, std::move(backends))](HttpExchange& exchange) {
+    router->Serve(exchange);
+  };
+}
+
+}  // namespace penstock
