@@ -136,7 +136,13 @@ def gcc_toolchain(name):
     _declare_toolchain(name, name + "_config")
 
 def clang_toolchain(name, flags, link_flags = []):
-    """Declares a Clang toolchain that compiles and links with `flags`."""
+    """Declares a Clang toolchain.
+
+    Args:
+      name: The toolchain's name.
+      flags: What it compiles and links with.
+      link_flags: What it only links with.
+    """
     on_demand = {"tags": ["manual"], "toolchains": ["@clang//:prefix"]}
     header = name + ".pch"
 
