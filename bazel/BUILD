@@ -1,7 +1,9 @@
 exports_files([
     "cli11.cc",
+    "dist.sh",
     "embed.sh",
     "pytest.sh",
+    "run_penstock.sh",
     "with_tools.sh",
 ])
 

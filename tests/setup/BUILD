@@ -24,3 +24,17 @@ fuzz_test(
     srcs = ["planted_fuzz.cc"],
     corpus = glob(["corpus/*"]),
 )
+
+e2e_test(
+    name = "set_up_test",
+    srcs = ["set_up_test.py"],
+    data = ["//bazel:set_up"],
+    server = None,
+)
+
+e2e_test(
+    name = "tally_test",
+    srcs = ["tally_test.py"],
+    data = ["//.ci:tally.py"],
+    server = None,
+)

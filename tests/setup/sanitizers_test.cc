@@ -49,7 +49,7 @@ TEST(SanitizersDeathTest, CatchAWritePastTheEnd) {
 
 TEST(SanitizersDeathTest, CatchSignedOverflow) {
   int value = INT_MAX;
-  EXPECT_DEATH(++value, "signed integer overflow");
+  EXPECT_DEATH(EXPECT_NE(value + 1, 0), "signed integer overflow");
 }
 #endif
 

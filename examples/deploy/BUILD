@@ -1,0 +1,9 @@
+filegroup(
+    name = "deploy",
+    srcs = [
+        "Dockerfile",
+        "kubernetes.yaml",
+        "penstock.service",
+    ],
+    visibility = ["//visibility:public"],
+)
