@@ -67,6 +67,16 @@ def _feature(name, action, flags, enabled = True):
         flag_sets = [flag_set(actions = [action], flag_groups = [flag_group(flags = flags)])],
     )
 
+# Bazel's own definition would put each target's -l flags ahead of --as-needed.
+_USER_LINK_FLAGS = feature(
+    name = "user_link_flags",
+    enabled = True,
+    flag_sets = [flag_set(
+        actions = [ACTION_NAMES.cpp_link_executable],
+        flag_groups = [flag_group(flags = ["%{user_link_flags}"], iterate_over = "user_link_flags")],
+    )],
+)
+
 def _config(ctx, compiler, roots, compile_flags, link_flags, precompiled_header):
     tools = {tool: _BINUTILS + tool for tool in ["ar", "cpp", "gcov", "ld", "nm", "objcopy", "objdump", "strip"]}
     return cc_common.create_cc_toolchain_config_info(
@@ -81,6 +91,7 @@ def _config(ctx, compiler, roots, compile_flags, link_flags, precompiled_header)
         features = [
             _feature("default_compile_flags", ACTION_NAMES.cpp_compile, compile_flags),
             _feature("default_link_flags", ACTION_NAMES.cpp_link_executable, link_flags),
+            _USER_LINK_FLAGS,
             precompiled_header,
         ],
     )

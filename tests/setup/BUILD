@@ -1,4 +1,4 @@
-load("//bazel:defs.bzl", "embed_files", "fuzz_test", "unit_test")
+load("//bazel:defs.bzl", "e2e_test", "embed_files", "fuzz_test", "unit_test")
 
 embed_files(
     name = "sample",
