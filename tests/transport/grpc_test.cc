@@ -118,7 +118,8 @@ TEST_P(GrpcTest, RefusesUnknownMethods) {
 TEST_P(GrpcTest, DecompressesWithinTheLimit) {
   const Headers deflate = {{"grpc-encoding", "deflate"}};
   const std::string text(100'000, 'z');
-  EXPECT_TRUE(client_.CallRaw("Echo", Framed(Deflated(text), 1), deflate).data == Framed(Wrapped(text)));
+  EXPECT_TRUE(client_.CallRaw("Echo", Framed(Deflated(text), 1), deflate).data ==
+              Framed(Wrapped(text)));
   EXPECT_EQ(client_.CallRaw("Echo", Framed("plain"), deflate).data, Framed(Wrapped("plain")));
   EXPECT_EQ(client_.CallRaw(kCheck, Framed(Deflated(Wrapped("ratelimit")), 1), deflate).data,
             Framed(kServing));
@@ -128,13 +129,15 @@ TEST_P(GrpcTest, DecompressesWithinTheLimit) {
 }
 
 TEST_P(GrpcTest, RefusesADamagedMessage) {
-  EXPECT_EQ(client_.CallRaw("Echo", Framed("junk", 1), {{"grpc-encoding", "gzip"}}).status(), Code::kInternal);
+  EXPECT_EQ(client_.CallRaw("Echo", Framed("junk", 1), {{"grpc-encoding", "gzip"}}).status(),
+            Code::kInternal);
   EXPECT_EQ(client_.CallRaw("Echo", Framed("cut short").substr(0, 8)).status(), Code::kInternal);
   EXPECT_EQ(server_.calls(), 0);
 }
 
 TEST_P(GrpcTest, AcceptsMetadataAsLargeAsEnvoyForwards) {
-  EXPECT_EQ(client_.Call("Echo", "", {{"baggage", std::string(60 << 10, 'b')}}).status(), Code::kOk);
+  EXPECT_EQ(client_.Call("Echo", "", {{"baggage", std::string(60 << 10, 'b')}}).status(),
+            Code::kOk);
 }
 
 TEST_P(GrpcTest, LeavesAMarginBeforeTheDeadline) {

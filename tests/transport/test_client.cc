@@ -195,7 +195,8 @@ const TestClient::Response& TestClient::Call(std::string_view method, std::strin
   return Await(Start(method, message, changes));
 }
 
-const TestClient::Response& TestClient::CallRaw(std::string_view method, std::string_view body, const Headers& changes) {
+const TestClient::Response& TestClient::CallRaw(std::string_view method, std::string_view body,
+                                                const Headers& changes) {
   const uint32_t id = Open(method, changes);
   Send(id, body);
   return Await(id);

@@ -91,7 +91,8 @@ class TestClient {
   const Response& Await(uint32_t id);
   const Response& Call(std::string_view method, std::string_view message,
                        const Headers& changes = {});
-  const Response& CallRaw(std::string_view method, std::string_view body, const Headers& changes = {});
+  const Response& CallRaw(std::string_view method, std::string_view body,
+                          const Headers& changes = {});
   const Response& Seen(uint32_t id) { return responses_[id]; }
 
   // Handles one frame. False if the server has gone.
