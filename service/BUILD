@@ -1,0 +1,5 @@
+cc_binary(
+    name = "penstock",
+    visibility = ["//visibility:public"],
+    deps = ["//service/cli:main"],
+)

@@ -1,0 +1,285 @@
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "service/cli/command.h"
+#include "service/cli/progress.h"
+#include "service/cli/rule_files.h"
+#include "service/cli/simulation_report.h"
+#include "service/cli/terminal.h"
+#include "service/planning/recording.h"
+#include "service/planning/rehearsal.h"
+#include "service/rules/limit_syntax.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::string_view kDetails = R"(Examples:
+  penstock simulate --config examples/policy.yaml examples/traffic/calls.csv
+  penstock simulate --config now.yaml --compare next.yaml access.log.gz
+  penstock simulate --config examples/policy.yaml --key demo-pro \
+      --pattern steady --rate 40/second --duration 5m
+  penstock simulate --config edge.yaml --descriptor 'remote_address={ip}' - <access.log)";
+
+constexpr int64_t kUnreadableLinesOnTerminal = 20;
+constexpr size_t kUnreadableLinesInJson = 100;
+
+// The flags that describe made-up traffic.
+struct PatternFlags {
+  void Declare(Flags& flags) {
+    using enum Pattern::Kind;
+    flags.Group("A pattern, in place of INPUT");
+    flags.Choice<std::optional<Pattern::Kind>>(
+        {.name = "--pattern", .help = "Even calls, volleys, or as many as the limits allow"}, kind,
+        {{"steady", kSteady}, {"bursty", kBursty}, {"greedy", kGreedy}});
+    flags.Parsed({"--rate", "RATE", "Of each caller, such as 12/second"}, rate, ParseRate);
+    flags.Number({"--volley", "N", "Calls at once, if bursty (default: the N of --rate)"}, volley,
+                 1, kMaxCount);
+    flags.Parsed({"--duration", "DURATION", "How long it goes on (default: 5m)"}, duration,
+                 ParseDuration);
+    flags.Texts({"--key", "KEY", "A caller's API key; repeat it for more callers"}, keys);
+    flags.Text({"--ip", "ADDRESS", "Their address (default: 192.0.2.1)"}, ip);
+    flags.Text({"--endpoint", "ENDPOINT", "What they call (default: 'GET /')"}, endpoint);
+    flags.NamedValues({"--attribute", "NAME=VALUE", "A custom attribute; may be repeated"}, named);
+    flags.Number({"--cost", "N", "Of each call (default: 1)"}, cost, 1, kMaxCount);
+  }
+
+  bool any() const {
+    return kind || rate || volley > 0 || duration || !keys.empty() || !ip.empty() ||
+           !endpoint.empty() || !named.empty() || cost > 0;
+  }
+
+  // The result points into this.
+  absl::StatusOr<Pattern> Make() {
+    Pattern pattern = {.kind = kind.value_or(Pattern::Kind::kSteady),
+                       .rate = rate.value_or(Rate()),
+                       .duration = duration.value_or(std::chrono::minutes(5))};
+    pattern.volley = volley > 0 ? volley : pattern.rate.count;
+    if (rate.has_value() == (pattern.kind == Pattern::Kind::kGreedy)) {
+      return absl::InvalidArgumentError(rate ? "a greedy caller has no --rate; leave it out"
+                                             : "the pattern needs a --rate, such as 12/second");
+    }
+    if (volley > 0 && pattern.kind != Pattern::Kind::kBursty) {
+      return absl::InvalidArgumentError("--volley needs --pattern bursty");
+    }
+    if (pattern.duration <= Micros::zero() || pattern.duration > kMaxRefill) {
+      return absl::InvalidArgumentError("--duration must be above zero and at most ten years");
+    }
+    if (ip.empty()) ip = "192.0.2.1";
+    if (endpoint.empty()) endpoint = "GET /";
+    if (keys.empty()) keys.emplace_back();
+    for (const auto& [name, value] : named) attributes.push_back({.name = name, .value = value});
+    Request caller = {.cost = std::max<int64_t>(cost, 1),
+                      .call = {.ip = ip, .attributes = attributes}};
+    if (!IsAddress(ip)) return absl::InvalidArgumentError("--ip must be an IPv4 or IPv6 address");
+    if (!SetEndpoint(endpoint, caller.call)) {
+      return absl::InvalidArgumentError("--endpoint must be like 'GET /v1/links' or '/v1/links'");
+    }
+    for (const std::string& key : keys) {
+      caller.call.key = key;
+      pattern.callers.push_back(caller);
+    }
+    return pattern;
+  }
+
+  std::optional<Pattern::Kind> kind;
+  std::optional<Rate> rate;
+  int64_t volley = 0;
+  std::optional<Micros> duration;
+  std::vector<std::string> keys;
+  std::string ip;
+  std::string endpoint;
+  std::vector<NamedValue> named;
+  int64_t cost = 0;
+  std::vector<Attribute> attributes;
+};
+
+std::string Describe(const Pattern& pattern) {
+  const std::string rate = FormatRate({.count = pattern.rate.count, .period = pattern.rate.period});
+  std::string how = "as fast as the limits allow";
+  if (pattern.kind == Pattern::Kind::kSteady) how = "at a steady " + rate;
+  if (pattern.kind == Pattern::Kind::kBursty) {
+    how = absl::StrCat("at ", rate, " in volleys of ", Grouped(pattern.volley));
+  }
+  return absl::StrCat(Counted(std::ssize(pattern.callers), "caller"), " ", how, " for ",
+                      Spoken(pattern.duration));
+}
+
+class SimulateCommand final : public Command {
+ public:
+  About about() const override {
+    return {"simulate", "Run a log or a traffic pattern through rules, and see who is refused",
+            kDetails};
+  }
+
+  void Declare(Flags& flags) override {
+    flags.Text({.name = "INPUT",
+                .help = "A CSV file or an nginx or Envoy access log, plain or gzipped; - for "
+                        "standard input"},
+               input_);
+    DeclareRules(flags);
+    DeclareInput(flags);
+    pattern_.Declare(flags);
+    flags.Group("Output");
+    flags.Number({"--top", "N", "How many callers to list"}, report_.top, 0, 1'000'000);
+    flags.Switch({.name = "--show-keys", .help = "Print API keys, not labels or fingerprints"},
+                 options_.show_keys);
+  }
+
+  absl::StatusOr<Exit> Run(Format format) override {
+    if (input_.empty() != pattern_.any()) {
+      return absl::InvalidArgumentError(
+          input_.empty() ? "there is no traffic to simulate\n"
+                           "Name a file, or - for standard input, or give a --pattern."
+                         : "INPUT does not go with a pattern's flags, such as --rate or --key\n"
+                           "To take a key or an attribute from a column, use --map.");
+    }
+    auto baseline = Load(config_);
+    if (!baseline.ok()) return baseline.status();
+    auto candidate = compare_.empty() ? std::unique_ptr<Simulation>() : Load(compare_);
+    if (!candidate.ok()) return candidate.status();
+    Rehearsal rehearsal(*std::move(baseline), *std::move(candidate), [this](int64_t calls) {
+      progress_.Show(calls, source_ ? source_->FractionRead() : std::nullopt);
+    });
+
+    const absl::Status status = input_.empty() ? PlayPattern(rehearsal) : PlayInput(rehearsal);
+    progress_.Clear();
+    if (!status.ok()) return status;
+    report_.rehearsal = &rehearsal;
+    report_.baseline_files = absl::StrJoin(config_, ", ");
+    report_.candidate_files = absl::StrJoin(compare_, ", ");
+    (format == Format::kJson ? PrintReportAsJson : PrintReportAsText)(report_);
+    return Exit::kOk;
+  }
+
+ private:
+  void DeclareRules(Flags& flags) {
+    flags.Group("The rules");
+    flags.Texts({.name = "--config",
+                 .value = "PATH",
+                 .help = "A rule file, or a directory of them; may be repeated",
+                 .required = true,
+                 .from_environment = true},
+                config_);
+    flags.Texts({"--compare", "PATH", "Other rules to run the same traffic through"}, compare_);
+    flags.Text({"--domain", "NAME", "The domain, if there are several"}, options_.domain);
+    flags.Parsed({"--hold", "DURATION", "How long a call of unknown length holds a slot"},
+                 options_.hold, ParseDuration);
+    flags.Size({.name = "--max-memory", .help = "For the buckets"}, options_.max_memory_bytes);
+    flags.Group("Descriptor files");
+    flags.Add({.name = "--descriptor",
+               .value = "K={FIELD},K2=V",
+               .help = "What Envoy sends for each call; may be repeated",
+               .repeated = true},
+              [this](std::string_view text) {
+                absl::StatusOr<DescriptorTemplate> descriptor = DescriptorTemplate::Parse(text);
+                if (descriptor.ok()) options_.descriptors.push_back(*std::move(descriptor));
+                return descriptor.status();
+              });
+    DeclareLoadFlags(flags, load_.merge_domains, load_.calendar_months);
+    flags.Switch({.name = "--quota-mode", .help = "Refuse only when all descriptors are over"},
+                 options_.quota_mode);
+  }
+
+  void DeclareInput(Flags& flags) {
+    flags.Group("Reading INPUT");
+    std::vector<std::pair<std::string_view, InputFormat>> formats;
+    for (const InputFormat format :
+         {InputFormat::kAuto, InputFormat::kCsv, InputFormat::kNginx, InputFormat::kEnvoy}) {
+      formats.emplace_back(NameOf(format), format);
+    }
+    flags.Choice({.name = "--format", .help = "What it is"}, recording_.format, formats);
+    flags.NamedValues({"--map", "FIELD=COLUMN",
+                       "Take time, key, ip, endpoint, method, path, cost, duration_ms or a custom "
+                       "attribute from this column; may be repeated"},
+                      recording_.columns);
+    flags.Choice({.name = "--time-format", .help = "For times that could be read in two ways"},
+                 recording_.time_format,
+                 {{"auto", TimeFormat::kAuto},
+                  {"day-first", TimeFormat::kDayFirst},
+                  {"month-first", TimeFormat::kMonthFirst},
+                  {"seconds", TimeFormat::kSeconds},
+                  {"milliseconds", TimeFormat::kMilliseconds},
+                  {"spreadsheet", TimeFormat::kSpreadsheet}});
+    flags.Number({"--reorder", "N", "Lines held back to be put in order of time"},
+                 recording_.reorder_lines, 1, 10'000'000);
+    flags.Switch({.name = "--strict", .help = "Stop at the first line that cannot be read"},
+                 recording_.strict);
+  }
+
+  absl::StatusOr<std::unique_ptr<Simulation>> Load(const std::vector<std::string>& paths) const {
+    absl::StatusOr<std::shared_ptr<const RuleSet>> rules = LoadRuleFiles(paths, load_);
+    if (!rules.ok()) return rules.status();
+    return Simulation::Create(*std::move(rules), options_);
+  }
+
+  absl::Status PlayPattern(Rehearsal& rehearsal) {
+    const absl::StatusOr<Pattern> pattern = pattern_.Make();
+    if (!pattern.ok()) return pattern.status();
+    report_.traffic = Describe(*pattern);
+    report_.paired = pattern->kind != Pattern::Kind::kGreedy;
+    return rehearsal.Play(*pattern);
+  }
+
+  absl::Status PlayInput(Rehearsal& rehearsal) {
+    report_.traffic = input_ == "-" ? "standard input" : input_;
+    const auto about_input = [this](const absl::Status& error) {
+      return absl::Status(error.code(), absl::StrCat(report_.traffic, ": ", error.message()));
+    };
+    for (const DescriptorTemplate& descriptor : options_.descriptors) {
+      for (const std::string& name : descriptor.attributes()) {
+        if (std::ranges::count(recording_.columns, name, &ColumnChoice::first) > 0) continue;
+        recording_.columns.emplace_back(name, name);
+      }
+    }
+    absl::StatusOr<std::unique_ptr<ByteSource>> source = OpenFile(input_);
+    if (!source.ok()) return about_input(source.status());
+    source_ = *std::move(source);
+    const absl::StatusOr<RecordingSummary> summary = PlayRecording(
+        *source_, recording_, [&rehearsal](const Request& request) { rehearsal.Play(request); },
+        [this](int64_t line, std::string_view cause) { ReportUnreadable(line, cause); });
+    if (!summary.ok()) return about_input(summary.status());
+    if (rehearsal.baseline().results().calls.count == 0) {
+      return about_input(absl::InvalidArgumentError("it has no call that can be read"));
+    }
+    report_.recording = *summary;
+    return absl::OkStatus();
+  }
+
+  void ReportUnreadable(int64_t line, std::string_view cause) {
+    if (report_.unreadable_lines.size() < kUnreadableLinesInJson) {
+      report_.unreadable_lines.emplace_back(line, cause);
+    }
+    if (progress_.on_terminal() && ++unreadable_ > kUnreadableLinesOnTerminal) {
+      if (unreadable_ > kUnreadableLinesOnTerminal + 1) return;
+      cause = "and more; send standard error to a file to see them all";
+    }
+    progress_.Clear();
+    PrintToStderr(Printable(absl::StrCat(report_.traffic, ":", line, ": ", cause)) + "\n");
+  }
+
+  std::string input_;
+  std::vector<std::string> config_;
+  std::vector<std::string> compare_;
+  LoadOptions load_;
+  SimulationOptions options_;
+  RecordingOptions recording_;
+  PatternFlags pattern_;
+
+  std::unique_ptr<ByteSource> source_;
+  Progress progress_;
+  int64_t unreadable_ = 0;
+  SimulationReport report_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeSimulateCommand() { return std::make_unique<SimulateCommand>(); }
+
+}  // namespace penstock

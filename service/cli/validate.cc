@@ -1,0 +1,102 @@
+#include <iterator>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <ranges>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "service/cli/command.h"
+#include "service/cli/json.h"
+#include "service/cli/rule_files.h"
+#include "service/cli/terminal.h"
+#include "service/rules/rule_set.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::string_view kDetails = R"(Examples:
+  penstock validate examples/policy.yaml
+  penstock validate /etc/penstock/rules --json
+
+Exits with 0 if 'penstock serve' would accept the files together, and 1 if not.)";
+
+std::string KindOf(const Domain& domain) { return domain.policy ? "policy" : "descriptors"; }
+
+void PrintAsJson(const std::vector<RuleFile>& files, const RuleSet& rules) {
+  Json json = {{"valid", true}, {"files", Json::array()}, {"domains", Json::array()}};
+  for (const RuleFile& file : files) json["files"].push_back(file.path);
+  for (const Domain& domain : rules.domains()) {
+    const DomainSummary summary = domain.Summarise();
+    json["domains"].push_back({{"name", domain.name},
+                               {"kind", KindOf(domain)},
+                               {"rules", summary.rules.size()},
+                               {"plans", summary.plans.size()},
+                               {"keys", summary.keys}});
+  }
+  json["warnings"] = std::vector(rules.warnings().begin(), rules.warnings().end());
+  PrintJson(json);
+}
+
+std::string Describe(const Domain& domain) {
+  constexpr size_t kMostListed = 12;
+  const DomainSummary summary = domain.Summarise();
+  std::string contents = Counted(std::ssize(summary.rules), "rule");
+  if (domain.policy) {
+    absl::StrAppend(&contents, ", ", Counted(std::ssize(summary.plans), "plan"), ", ",
+                    Counted(static_cast<int64_t>(summary.keys), "key"));
+  }
+  Table table;
+  for (const RuleSummary& rule : summary.rules | std::views::take(kMostListed)) {
+    table.Add({rule.rule->name, rule.Line()});
+  }
+  if (summary.rules.size() > kMostListed) table.Add({"..."});
+  return absl::StrCat("\n", Paint(Tone::kStrong, Printable(domain.name)), " (", KindOf(domain),
+                      "): ", contents, "\n", table.Render());
+}
+
+void PrintAsText(const std::vector<RuleFile>& files, const RuleSet& rules) {
+  PrintWarnings(rules);
+  std::string summary = absl::StrCat(Counted(std::ssize(rules.domains()), "domain"), " in ",
+                                     Counted(std::ssize(files), "file"));
+  if (!rules.warnings().empty()) {
+    absl::StrAppend(&summary, ", with ", Counted(std::ssize(rules.warnings()), "warning"));
+  }
+  Print(absl::StrCat(Paint(Tone::kGood, "Valid"), ": ", summary, "\n"));
+  for (const Domain& domain : rules.domains()) Print(Describe(domain));
+}
+
+class ValidateCommand final : public Command {
+ public:
+  About about() const override {
+    return {"validate", "Load rule files as the server would, and say what is wrong", kDetails,
+            Exit::kNo};
+  }
+
+  void Declare(Flags& flags) override {
+    flags.Texts({.name = "PATH", .help = "A rule file, or a directory of them", .required = true},
+                paths_);
+    flags.Group("Descriptor files");
+    flags.ReadEnvironment();
+    DeclareLoadFlags(flags, options_.merge_domains, options_.calendar_months);
+  }
+
+  absl::StatusOr<Exit> Run(Format format) override {
+    const absl::StatusOr<std::vector<RuleFile>> files = ReadRuleFiles(paths_);
+    if (!files.ok()) return files.status();
+    const absl::StatusOr<std::shared_ptr<const RuleSet>> rules = CompileRules(*files, options_);
+    if (!rules.ok()) return rules.status();
+    (format == Format::kJson ? PrintAsJson : PrintAsText)(*files, **rules);
+    return Exit::kOk;
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  LoadOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeValidateCommand() { return std::make_unique<ValidateCommand>(); }
+
+}  // namespace penstock

@@ -1,0 +1,14 @@
+load("//bazel:defs.bzl", "unit_test")
+
+unit_test(
+    name = "cli_test",
+    srcs = [
+        "serve_flags_test.cc",
+        "terminal_test.cc",
+    ],
+    deps = [
+        "//service/cli:chart",
+        "//service/cli:command",
+        "//service/cli:terminal",
+    ],
+)
