@@ -27,6 +27,7 @@ using Commands = std::vector<std::unique_ptr<Command>>;
 Commands AllCommands() {
   Commands commands;
   for (const auto make : {
+           MakeServeCommand,
            MakeCheckCommand,
            MakeValidateCommand,
            MakeCalcCommand,
