@@ -59,7 +59,7 @@ void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response) {
   if (decision.shadow_refusing) {
     field("shadow_rule").set_string_value(decision.rules[*decision.shadow_refusing]->name);
   }
-  for (const auto& [rule, charge] : decision.descriptors) {
+  for (const auto& [rule, charge, level_bounds] : decision.descriptors) {
     if (charge && rule->metadata != nullptr && !rule->metadata->fields().empty() &&
         (decision.outcome(*charge).fits || rule->shadow)) {
       Merge(*rule->metadata, *field("metadata").mutable_struct_value());

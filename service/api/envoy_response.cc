@@ -81,7 +81,7 @@ void WriteForDescriptorFile(const Decision& decision, const EnvoyOptions& option
                             EnvoyResponse& response) {
   for (int i = 0; i < response.statuses_size(); ++i) {
     Status& status = *response.mutable_statuses(i);
-    const auto& [rule, charge] = decision.descriptors[i];
+    const auto& [rule, charge, level_bounds] = decision.descriptors[i];
     if (charge) {
       if (!decision.outcome(*charge).fits && !rule->shadow) {
         status.set_code(EnvoyResponse::OVER_LIMIT);
