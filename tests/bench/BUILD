@@ -31,3 +31,13 @@ cc_binary(
         "@deps//:grpc",
     ],
 )
+
+cc_binary(
+    name = "limiter_bench",
+    srcs = ["limiter_bench.cc"],
+    deps = [
+        "//service/limiter",
+        "//service/store:memory_store",
+        "@deps//:absl",
+    ],
+)
