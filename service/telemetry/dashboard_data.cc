@@ -28,7 +28,7 @@ std::string Dump(const json& value) {
   return value.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-json ToJson(const std::optional<Rate>& rate) {
+json ToJson(const std::optional<CallerLimit>& rate) {
   if (!rate) return nullptr;
   const double minutes = std::chrono::duration<double, std::ratio<60>>(rate->period).count();
   return {{"text", FormatRate({.count = rate->count, .period = rate->period})},
@@ -59,7 +59,7 @@ struct RuleRow {
 };
 
 RuleRow RowOf(const Domain& domain, const Rule& rule, const Tallies& tallies) {
-  const RuleTally tally = tallies.Of(rule);
+  const RuleCounters tally = tallies.Of(rule);
   return {.domain = &domain,
           .rule = &rule,
           .allowed = tally.allowed,

@@ -40,11 +40,11 @@ const UsageEntry* Find(std::span<const UsageEntry> sorted, const CallerId& calle
 
 }  // namespace
 
-std::optional<Rate> LimitOf(const UsageEntry& entry) {
+std::optional<CallerLimit> LimitOf(const UsageEntry& entry) {
   if (entry.limit_seconds == 0) return std::nullopt;
-  return Rate{.count = std::llround(entry.limit_count),
-              .period = std::chrono::round<std::chrono::milliseconds>(
-                  std::chrono::duration<double>(entry.limit_seconds))};
+  return CallerLimit{.count = std::llround(entry.limit_count),
+                     .period = std::chrono::round<std::chrono::milliseconds>(
+                         std::chrono::duration<double>(entry.limit_seconds))};
 }
 
 History::History(const Clock& clock, size_t max_bytes, int workers)

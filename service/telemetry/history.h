@@ -100,6 +100,6 @@ class History {
 };
 
 // Absent if nothing limited the caller.
-std::optional<Rate> LimitOf(const UsageEntry& entry);
+std::optional<CallerLimit> LimitOf(const UsageEntry& entry);
 
 }  // namespace penstock

@@ -65,8 +65,8 @@ std::string FormatLine(const absl::LogEntry& entry, LogOptions::Format format) {
   const auto fields = std::span(parts).subspan(1);
 
   if (format == LogOptions::Format::kText) {
-    std::string line = absl::StrFormat("%s %-7s %s", time, level, Printable(parts.front()));
-    for (const std::string_view field : fields) absl::StrAppend(&line, " ", Printable(field));
+    std::string line = absl::StrFormat("%s %-7s %s", time, level, OneLine(parts.front()));
+    for (const std::string_view field : fields) absl::StrAppend(&line, " ", OneLine(field));
     return line + "\n";
   }
   std::string line = absl::StrFormat(R"({"time":"%s","level":"%s","message":%s)", time,

@@ -47,7 +47,8 @@ void WriteLatency(std::string_view name, MetricSink::Labels labels, const Proces
       {.upper_bounds = bounds, .counts = process.latencies, .sum = Seconds(process.latency_sum)});
 }
 
-void WriteRule(const Listing& domain, const Rule& rule, const RuleTally& tally, Exposition& out) {
+void WriteRule(const Listing& domain, const Rule& rule, const RuleCounters& tally,
+               Exposition& out) {
   const auto write = [&](std::string_view name, std::string_view help, std::string_view verdict,
                          int64_t value) {
     if (!domain.Shows(value)) return;

@@ -61,7 +61,7 @@ HitTally HitsOf(const Decision& decision, size_t index) {
   return hits;
 }
 
-void CountVerdict(const Rule& rule, bool fits, bool near, bool admitted, RuleTally& tally) {
+void CountVerdict(const Rule& rule, bool fits, bool near, bool admitted, RuleCounters& tally) {
   if (!fits && rule.shadow) {
     ++tally.shadow_refused;
   } else if (!fits && !admitted) {
@@ -90,7 +90,7 @@ HitTally& HitTally::operator+=(const HitTally& other) {
   return *this;
 }
 
-RuleTally& RuleTally::operator+=(const RuleTally& other) {
+RuleCounters& RuleCounters::operator+=(const RuleCounters& other) {
   allowed += other.allowed;
   refused += other.refused;
   near_limit += other.near_limit;
@@ -123,7 +123,7 @@ DomainTally Tallies::Of(const Domain& domain) const {
   return FindOrZero(domains, DomainId(domain));
 }
 
-RuleTally Tallies::Of(const Rule& rule) const { return FindOrZero(rules, rule.id); }
+RuleCounters Tallies::Of(const Rule& rule) const { return FindOrZero(rules, rule.id); }
 
 uint64_t DomainId(const Domain& domain) { return absl::HashOf(domain.name); }
 
@@ -184,7 +184,7 @@ void WorkerTallies::CountDescriptors(const Decision& decision) {
     if (!descriptor.charge) continue;
     const size_t index = *descriptor.charge;
     const Rule& rule = *decision.rules[index];
-    RuleTally& tally = tallies_.rules[rule.id];
+    RuleCounters& tally = tallies_.rules[rule.id];
     HitTally* by_value = HitsByValue(decision, descriptor);
     (by_value != nullptr ? *by_value : tally.hits) += HitsOf(decision, index);
 

@@ -29,7 +29,7 @@ struct HitTally {
 };
 
 // A call that a rule had room for, but another refused, is in none of these.
-struct RuleTally {
+struct RuleCounters {
   int64_t allowed = 0;
   // Calls that it had no room for.
   int64_t refused = 0;
@@ -40,7 +40,7 @@ struct RuleTally {
   // Except those in a ValueTally.
   HitTally hits;
 
-  RuleTally& operator+=(const RuleTally& other);
+  RuleCounters& operator+=(const RuleCounters& other);
 };
 
 // The hits of a descriptor rule whose metrics are named by the request's values.
@@ -95,13 +95,13 @@ struct Tallies {
   // By DomainId.
   absl::flat_hash_map<uint64_t, DomainTally> domains;
   // By Rule::id.
-  absl::flat_hash_map<uint64_t, RuleTally> rules;
+  absl::flat_hash_map<uint64_t, RuleCounters> rules;
   // By a hash of the rule and the values.
   absl::flat_hash_map<uint64_t, ValueTally> values;
 
   // Zeros for one that has counted nothing.
   DomainTally Of(const Domain& domain) const;
-  RuleTally Of(const Rule& rule) const;
+  RuleCounters Of(const Rule& rule) const;
 };
 
 uint64_t DomainId(const Domain& domain);

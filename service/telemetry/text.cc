@@ -12,7 +12,7 @@ std::string JsonString(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
-std::string Printable(std::string_view text) {
+std::string OneLine(std::string_view text) {
   const std::string quoted = JsonString(text);
   return absl::StrReplaceAll(std::string_view(quoted).substr(1, quoted.size() - 2),
                              {{R"(\\)", R"(\)"}, {R"(\")", R"(")"}});

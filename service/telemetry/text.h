@@ -11,7 +11,7 @@ namespace penstock {
 std::string JsonString(std::string_view text);
 
 // One line, in which control characters are spelt as in JSON.
-std::string Printable(std::string_view text);
+std::string OneLine(std::string_view text);
 
 std::string ValidUtf8(std::string_view text);
 

@@ -25,11 +25,11 @@ enum class CallerKind : uint8_t {
 };
 
 // A caller's limit: for a key, the rule that counts all its calls.
-struct Rate {
+struct CallerLimit {
   int64_t count = 0;
   Micros period{};
 
-  friend bool operator==(const Rate&, const Rate&) = default;
+  friend bool operator==(const CallerLimit&, const CallerLimit&) = default;
 };
 
 struct MinuteUsage {
@@ -38,7 +38,7 @@ struct MinuteUsage {
   int64_t allowed = 0;
   int64_t refused = 0;
   // Absent if the caller made no call, or nothing limited it.
-  std::optional<Rate> limit;
+  std::optional<CallerLimit> limit;
   // False if some caller was forgotten for lack of memory. The counts are then lower bounds.
   bool exact = true;
 };
@@ -55,7 +55,7 @@ struct CallerUsage {
   // Keys only: as the policy has it, whatever an override says. May be empty.
   std::string plan;
   // The latest.
-  std::optional<Rate> limit;
+  std::optional<CallerLimit> limit;
   int64_t allowed = 0;
   int64_t refused = 0;
 };
