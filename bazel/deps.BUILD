@@ -71,7 +71,7 @@ cc_library(
 cc_library(
     name = "cli11",
     srcs = ["@penstock//bazel:cli11.cc"],
-    copts = ["-O0"],  # It runs once, at start-up.
+    copts = ["-O1"],
     defines = ["CLI11_COMPILE"],
 )
 

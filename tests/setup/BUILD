@@ -38,3 +38,21 @@ e2e_test(
     data = ["//.ci:tally.py"],
     server = None,
 )
+
+e2e_test(
+    name = "dist_test",
+    srcs = ["dist_test.py"],
+    data = ["//:dist"],
+    server = None,
+)
+
+e2e_test(
+    name = "run_test",
+    srcs = ["run_test.py"],
+    data = [
+        "//:penstock",
+        "//:serve",
+        "//examples:policy.yaml",
+    ],
+    server = None,
+)
