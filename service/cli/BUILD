@@ -110,9 +110,23 @@ cc_library(
 )
 
 cc_library(
+    name = "ratelimit_env",
+    srcs = ["ratelimit_env.cc"],
+    hdrs = ["ratelimit_env.h"],
+    copts = COPTS,
+    deps = [
+        "@deps//:absl",
+        "@deps//:libevent",
+    ],
+)
+
+cc_library(
     name = "main",
     srcs = ["main.cc"],
     visibility = ["//service:__pkg__"],
-    deps = [":commands"],
+    deps = [
+        ":commands",
+        ":ratelimit_env",
+    ],
     alwayslink = True,
 )

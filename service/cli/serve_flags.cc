@@ -41,6 +41,10 @@ void DeclareState(Flags& flags, ServeOptions& options) {
   flags.Text({"--store", "URL",
               "Share counters through redis://, rediss://, redis+cluster:// or redis+sentinel://"},
              options.store);
+  flags.Text({"--store-password", "TEXT", "Best given by its variable, which ps does not show"},
+             options.store_password);
+  flags.Text({"--store-sentinel-password", "TEXT", "The same, for sentinels"},
+             options.store_sentinel_password);
   flags.Duration({.name = "--store-timeout", .help = "How long a call waits for the store"},
                  options.store_timeout);
   flags.Choice({.name = "--on-store-failure", .help = "What a call does after that"},

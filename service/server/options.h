@@ -37,6 +37,9 @@ struct ServeOptions {
 
   // "memory", or the URL of a shared store.
   std::string store = "memory";
+  // For where the URL gives none.
+  std::string store_password;
+  std::string store_sentinel_password;
   Micros store_timeout = std::chrono::milliseconds(15);
   OnStoreFailure on_store_failure = OnStoreFailure::kDecideAlone;
 

@@ -9,6 +9,7 @@
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
 #include "service/server/usable_cpus.h"
+#include "service/store/redis/redis_store.h"
 #include "service/telemetry/logging.h"
 
 namespace penstock {
@@ -47,6 +48,7 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
                                 .calendar_months = options.descriptors.calendar_months}) {}
 
 absl::Status Server::Start() {
+  if (absl::Status read = ReadStoreUrl(); !read.ok()) return read;
   const LoadResult rules = watcher_.Load();
   if (!rules.ok()) return rules.status();
   AnnounceRules(*rules);
@@ -60,6 +62,19 @@ absl::Status Server::Start() {
   return OpenPorts();
 }
 
+absl::Status Server::ReadStoreUrl() {
+  if (options_.store == "memory") return absl::OkStatus();
+  absl::StatusOr<RedisConfig> config =
+      ParseRedisUrl(options_.store, options_.store_password, options_.store_sentinel_password);
+  if (!config.ok()) return config.status();
+  if (options_.store_timeout <= Micros::zero()) {
+    return absl::InvalidArgumentError("--store-timeout must be above zero");
+  }
+  config->timeout = options_.store_timeout;
+  redis_ = *std::move(config);
+  return absl::OkStatus();
+}
+
 absl::Status Server::LoadState() {
   if (options_.state_dir == "off") return absl::OkStatus();
   auto directory = StateDir::Open(options_.state_dir);
@@ -71,8 +86,16 @@ absl::Status Server::LoadState() {
 
 void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
   const auto equip = [this](Worker& worker, const Config& config) {
+    Store* store = &memory_;
+    if (redis_) {
+      const bool fail = options_.on_store_failure == ServeOptions::OnStoreFailure::kFail;
+      worker.shared_store =
+          std::make_unique<RedisStore>(worker.loop, *redis_, memory_, clock_, fleet_health_,
+                                       RedisStore::Options{.fail_when_down = fail});
+      store = worker.shared_store.get();
+    }
     worker.limiter =
-        std::make_unique<Limiter>(memory_, clock_, &telemetry_.NewObserver(), config,
+        std::make_unique<Limiter>(*store, clock_, &telemetry_.NewObserver(), config,
                                   Limiter::Options{.quota_mode = options_.descriptors.quota_mode});
   };
   workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);
@@ -157,6 +180,8 @@ void Server::Collect(MetricSink& sink) const {
              static_cast<double>(buckets.bytes));
   sink.Counter("penstock_evictions_total", "Buckets with usage forgotten at --max-memory.", {},
                static_cast<double>(buckets.evictions));
+
+  if (redis_) fleet_health_.Collect(sink);
 
   const TransportStats transport = transport_->Stats();
   for (size_t i = 0; i < transport.connections.size(); ++i) {

@@ -15,6 +15,8 @@
 #include "service/state/snapshots.h"
 #include "service/state/state_dir.h"
 #include "service/store/memory_store.h"
+#include "service/store/redis/config.h"
+#include "service/store/redis/fleet_health.h"
 #include "service/telemetry/telemetry.h"
 #include "service/transport/transport.h"
 
@@ -35,6 +37,7 @@ class Server {
   absl::Status Stop();
 
  private:
+  absl::Status ReadStoreUrl();
   absl::Status LoadState();
   void StartWorkers(std::shared_ptr<const RuleSet> rules);
   absl::Status OpenPorts();
@@ -51,6 +54,9 @@ class Server {
   // Each uses only those above it, and so is destroyed before them.
   Telemetry telemetry_;
   MemoryStore memory_;
+  // Absent unless there is a shared store.
+  std::optional<RedisConfig> redis_;
+  FleetHealth fleet_health_;
   // These two are null under --state-dir off.
   std::unique_ptr<StateDir> state_dir_;
   std::unique_ptr<Snapshots> snapshots_;

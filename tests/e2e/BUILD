@@ -5,6 +5,7 @@ filegroup(
     srcs = [
         "envoy_proxy.py",
         "harness.py",
+        "valkey.py",
         "//examples",
         "//proto:sources",
     ],

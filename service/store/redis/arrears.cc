@@ -57,7 +57,7 @@ Arrears::Debt* Arrears::Add(const Debt& debt, Micros wall_now) {
   const Key key = {debt.charge.bucket, IsTake(debt.charge) ? 0 : debt.charge.lease + 1};
   const auto found = debts_.find(key);
   if (found == debts_.end()) {
-    return debts_.size() < kMaxDebts ? &debts_.emplace(key, debt).first->second : nullptr;
+    return HasRoom(1) ? &debts_.emplace(key, debt).first->second : nullptr;
   }
   Debt& sum = found->second;
   const Debt earlier = std::exchange(sum, debt);

@@ -35,6 +35,7 @@ class Arrears {
   void Post(const Charge& charge, Micros void_from);
 
   bool empty() const { return debts_.empty(); }
+  bool HasRoom(size_t debts) const { return debts_.size() + debts <= kMaxDebts; }
 
  private:
   // So many `units`, in steps of the charge's cost.

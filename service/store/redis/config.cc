@@ -27,8 +27,9 @@ using Halves = std::pair<std::string_view, std::string_view>;
 
 constexpr int kServerPort = 6379;
 constexpr int kSentinelPort = 26379;
-constexpr std::array<std::string_view, 8> kSettings = {
-    "db", "prefix", "password_file", "sentinel_password_file", "ca", "cert", "key", "server_name"};
+constexpr std::array<std::string_view, 9> kSettings = {
+    "db", "prefix", "password_file", "sentinel_user", "sentinel_password_file",
+    "ca", "cert",   "key",           "server_name"};
 
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
@@ -181,6 +182,7 @@ absl::StatusOr<RedisConfig> ParseRedisUrl(std::string_view url, std::string_view
     status.Update(ReadHosts(hosts, config));
     status.Update(ReadPath(path, query, config));
   }
+  config.sentinel_login.user = query["sentinel_user"];
   if (query.contains("prefix")) config.prefix = query["prefix"];
   if (config.prefix.find_first_of("{}") != std::string::npos) {
     status.Update(Invalid("the prefix may not hold braces, which would put all keys on one node"));

@@ -49,7 +49,7 @@ class RedisStore::Worker {
           absl::StrCat("a call may meet at most ", Batch::kMaxCharges, " limits"));
       return std::move(done)();
     }
-    if (refusals_.Refuse(transaction)) {
+    if (arrears_.HasRoom(charges.size()) && refusals_.Refuse(transaction)) {
       ++counts_.refused_locally;
       arrears_.Record(transaction, /*admitted=*/false);
       return std::move(done)();

@@ -8,7 +8,7 @@
 -- ARGV[1]  PREAMBLE, each LIMIT, then each TRANSACTION followed by its CHARGEs
 
 local PREAMBLE = '<HHdd' -- buckets, limits, and for tests the steady and wall time
-local LIMIT = '<BBBBddddd' -- algorithm, calendar, debt, slots, count, period, capacity, window, queue
+local LIMIT = '<BBBBddddd' -- as read below
 local TRANSACTION = '<HdB' -- charges, and an Errand's void_from and void_if_first_fits
 local CHARGE = '<HHBBdd' -- bucket, limit, action, vote, cost, and lease, longest delay or list
 local BUCKET = '<BBddddd' -- algorithm, has a list, written at, full at, amount, count, period
@@ -16,7 +16,7 @@ local BUCKET_BYTES = 42 -- Its marks follow.
 local MARK, MARK_BYTES = '<dd', 16
 local INLINE_MARKS = 32 -- A log moves its marks to its list when it has more.
 
-local TOKEN, FIXED, LOG, COUNTER, LEAKY, CONCURRENCY = 0, 1, 2, 3, 4, 5
+local TOKEN, FIXED, LOG, LEAKY, CONCURRENCY = 0, 1, 2, 4, 5
 local IF_ADMITTED, UNLESS_IN_DEBT, ALWAYS, LOOK = 0, 2, 3, 4
 local REFUND, RESET, RENEW = 5, 6, 8
 local VETO, QUOTA = 0, 1
@@ -75,6 +75,12 @@ local function mark(b, i)
   return read(MARK, b.cache[i])
 end
 
+local function total(b)
+  local last = size(b)
+  if last == 0 then return b.amount end
+  return (select(2, mark(b, last)))
+end
+
 local function keep(b, first, last)
   local listed = b.listed
   if listed > 0 and (first > 1 or last < listed) then
@@ -116,33 +122,25 @@ local function shift_marks(b, time, value)
   b.marks = table.concat(shifted)
 end
 
--- An algorithm has `advance`, which returns the units used, `take`, `refund`, and `fits` unless
--- that is only a matter of capacity.
-local algorithms = {}
+-- Use that drains evenly, as the token and leaky buckets keep it
 
--- Token and leaky buckets
-
--- In whole units, and parts of one more.
+-- In units, rounded up, and the parts by which that is too much.
 local function backlog(b)
   if b.full_at <= now then return 0, 0 end
-  local units, parts = muldiv(b.full_at - now, b.count, b.period)
+  local period = b.period
+  local units, parts = muldiv(b.full_at - now, b.count, period)
   parts = parts - b.amount
-  local rest = parts % b.period
-  return units + (parts - rest) / b.period, rest
-end
-
-local function backlog_units(b)
-  local units, parts = backlog(b)
-  return parts > 0 and units + 1 or units
+  local excess = -parts % period
+  return units + (parts + excess) / period, excess
 end
 
 -- The time to drain a backlog that is longer by so much, and the parts that it overshoots by.
 local function drain_time(b, units, parts)
-  local span, rest = muldiv(units, b.period, b.count)
+  local count, ahead = b.count, b.full_at - now
+  local span, rest = muldiv(units, b.period, count)
   rest = rest + parts - b.amount
-  local amount = -rest % b.count
-  if b.full_at > now then span = span + (b.full_at - now) end
-  return span + (rest + amount) / b.count, amount
+  local amount = -rest % count
+  return (ahead > 0 and ahead or 0) + span + (rest + amount) / count, amount
 end
 
 local function add_backlog(b, units, parts)
@@ -154,76 +152,85 @@ local function add_backlog(b, units, parts)
     span, amount = MAX_REFILL, 0
   end
   b.full_at, b.amount = now + span, amount
-  if span * b.count > MAX_USED / 2 * b.period and backlog_units(b) > MAX_USED then
+  if span * b.count > MAX_USED * b.period / 2 and backlog(b) > MAX_USED then
     b.full_at, b.amount = now, 0
     add_backlog(b, MAX_USED, 0)
   end
 end
 
 local function move_backlog(b, limit)
-  local units, parts = backlog(b)
-  if units >= limit.capacity then units, parts = limit.capacity, 0 end
-  local scaled, rest = muldiv(parts, limit.period, b.period)
+  local units, excess = backlog(b)
+  if units > limit.capacity then units, excess = limit.capacity, 0 end
+  excess = muldiv(excess, limit.period, b.period)
   b.full_at, b.amount, b.count, b.period = now, 0, limit.count, limit.period
-  add_backlog(b, units, rest > 0 and scaled + 1 or scaled)
+  add_backlog(b, units, -excess)
 end
 
-local function close_spent_window(b, limit, used)
-  if limit.window == 0 or used <= limit.count or mark(b, 1) <= now then b.marks = '' end
-end
+-- The arithmetic of one algorithm is `advance`, which returns the units used, `take`, `refund`,
+-- and `fits` unless that is only a matter of capacity. Each is made only if the batch needs it.
 
-algorithms[TOKEN] = {
-  advance = function(b, limit)
+local function token_bucket(has_overdraft)
+  local function update_window(b, limit, used, refunded)
+    local ends, overdrawn = mark(b, 1)
+    if limit.window == 0 or used <= limit.count or ends <= now then
+      b.marks = ''
+    else
+      b.marks = pack(MARK, ends, max(overdrawn - refunded, used - limit.count))
+    end
+  end
+
+  local function advance(b, limit)
     if b.count ~= limit.count or b.period ~= limit.period then move_backlog(b, limit) end
-    local used = backlog_units(b)
+    local used = backlog(b)
     if used > limit.capacity and not limit.debt then
       move_backlog(b, limit)
       used = limit.capacity
     end
-    if b.marks ~= '' then close_spent_window(b, limit, used) end
+    if b.marks ~= '' then update_window(b, limit, used, 0) end
     return used
-  end,
-  fits = function(b, limit, used, cost, pending)
-    local room = limit.capacity - cost - pending
-    if limit.window == 0 or used <= limit.count then return used <= room end
-    return b.marks ~= '' and select(2, mark(b, 1)) <= room - limit.count
-  end,
-  take = function(b, limit, cost)
+  end
+
+  local function take(b, limit, cost)
     if b.marks ~= '' then
       local ends, overdrawn = mark(b, 1)
       b.marks = pack(MARK, ends, min(overdrawn + cost, MAX_USED))
-    elseif limit.window > 0 then
-      local balance = limit.count - backlog_units(b)
+    elseif has_overdraft then
+      local balance = limit.count - backlog(b)
       if balance >= 0 and cost > balance then
         b.marks = pack(MARK, now + limit.window, cost - balance)
       end
     end
     add_backlog(b, cost, 0)
-  end,
-  refund = function(b, limit, cost)
-    add_backlog(b, -cost, 0)
-    if b.marks == '' then return end
-    local ends, overdrawn = mark(b, 1)
-    b.marks = pack(MARK, ends, max(overdrawn - cost, 0))
-    close_spent_window(b, limit, backlog_units(b))
-  end,
-}
+  end
 
-algorithms[LEAKY] = {
-  advance = function(b, limit)
+  local function refund(b, limit, cost)
+    add_backlog(b, -cost, 0)
+    if b.marks ~= '' then update_window(b, limit, backlog(b), cost) end
+  end
+
+  return advance, take, refund, has_overdraft and function(b, limit, used, cost, pending)
+    local room = limit.capacity - cost - pending
+    if used <= limit.count then return used <= room end
+    return b.marks ~= '' and select(2, mark(b, 1)) <= room - limit.count
+  end
+end
+
+local function leaky_bucket()
+  local function advance(b, limit)
     if b.count ~= limit.count or b.period ~= limit.period then move_backlog(b, limit) end
-    return backlog_units(b)
-  end,
-  fits = function(b, limit, used, cost, pending, max_delay)
+    return backlog(b)
+  end
+
+  local function take(b, _, cost) add_backlog(b, cost, 0) end
+
+  local function refund(b, _, cost) add_backlog(b, -cost, 0) end
+
+  return advance, take, refund, function(b, limit, used, cost, pending, max_delay)
     if cost == 0 then return used + pending <= limit.capacity end
     return cost <= max(limit.count, limit.capacity) and used + pending <= limit.queue
       and drain_time(b, pending, 0) <= max_delay
-  end,
-  take = function(b, _, cost) add_backlog(b, cost, 0) end,
-  refund = function(b, _, cost) add_backlog(b, -cost, 0) end,
-}
-
--- Fixed windows
+  end
+end
 
 local function window_end(calendar, period)
   if calendar == 0 then return wall - wall % period + period end
@@ -244,103 +251,92 @@ local function window_end(calendar, period)
   end
 end
 
-local function add_count(b, limit, units)
-  local count = b.amount + units
-  if count <= 0 then
-    b.amount, b.full_at = 0, 0
-  else
-    b.amount, b.full_at = count < MAX_USED and count or MAX_USED, limit.window_end
-  end
-end
-
-algorithms[FIXED] = {
-  advance = function(b, limit)
+local function fixed_window(ends)
+  local function advance(b, limit)
     if b.amount > limit.count and not limit.debt then b.amount = limit.count end
-    b.full_at = b.amount > 0 and limit.window_end or 0
+    b.full_at = b.amount > 0 and ends or 0
     return b.amount
-  end,
-  take = add_count,
-  refund = function(b, limit, cost) add_count(b, limit, -cost) end,
-}
-
--- Sliding logs and counters
-
-local function total(b)
-  local last = size(b)
-  if last == 0 then return b.amount end
-  return (select(2, mark(b, last)))
-end
-
-local function used_before(b, time)
-  local count = count_below(b, 1, time)
-  return count > 0 and select(2, mark(b, count)) - b.amount or 0
-end
-
-local function forget_oldest(b, units)
-  if units <= 0 then return end
-  b.amount = min(b.amount + units, total(b))
-  keep(b, count_below(b, 2, b.amount + 1) + 1, size(b))
-end
-
--- The start of the slot that is `ahead` of the one that holds `time`.
-local function slot_start(limit, time, ahead)
-  local offset = time % limit.period
-  local slot = floor(offset * limit.slots / limit.period) + ahead
-  return time - offset + ceil(slot * limit.period / limit.slots)
-end
-
-local function set_full_at(b, limit)
-  local last = size(b)
-  if last == 0 then
-    b.full_at = 0
-  elseif limit.algorithm == LOG then
-    b.full_at = mark(b, last) + limit.period
-  else
-    b.full_at = slot_start(limit, mark(b, last), limit.slots + 1)
   end
-end
 
-local function record(b, limit, cost)
-  if b.amount > MAX_USED then
-    shift_marks(b, 0, -b.amount)
-    b.amount = 0
+  local function take(b, _, units)
+    local count = b.amount + units
+    if count <= 0 then
+      b.amount, b.full_at = 0, 0
+    else
+      b.amount, b.full_at = count < MAX_USED and count or MAX_USED, ends
+    end
   end
-  local last, sum = size(b), total(b) + cost
-  local join_from = limit.algorithm == LOG and now or slot_start(limit, now, 0)
-  if last > 0 and mark(b, last) >= join_from then keep(b, 1, last - 1) end
-  b.marks = b.marks .. pack(MARK, now, sum)
-  forget_oldest(b, sum - b.amount - MAX_USED)
-  set_full_at(b, limit)
+
+  return advance, take, function(b, limit, cost) take(b, limit, -cost) end
 end
 
-local function forget_newest(b, limit, cost)
-  local sum = total(b) - cost
-  if sum <= b.amount then
-    keep(b, 1, 0)
-  else
-    local kept = count_below(b, 2, sum)
-    local at = mark(b, kept + 1)
-    keep(b, 1, kept)
-    b.marks = b.marks .. pack(MARK, at, sum)
+local function sliding_window(is_log)
+  local function used_before(b, time)
+    local count = count_below(b, 1, time)
+    return count > 0 and select(2, mark(b, count)) - b.amount or 0
   end
-  set_full_at(b, limit)
-end
 
-algorithms[LOG] = {
-  advance = function(b, limit)
+  local function forget_oldest(b, units)
+    if units <= 0 then return end
+    b.amount = min(b.amount + units, total(b))
+    keep(b, count_below(b, 2, b.amount + 1) + 1, size(b))
+  end
+
+  -- The start of the slot that is `ahead` of the one that holds `time`.
+  local function slot_start(limit, time, ahead)
+    local offset = time % limit.period
+    local slot = floor(offset * limit.slots / limit.period) + ahead
+    return time - offset + ceil(slot * limit.period / limit.slots)
+  end
+
+  local function set_full_at(b, limit)
+    local last = size(b)
+    if last == 0 then
+      b.full_at = 0
+    elseif is_log then
+      b.full_at = mark(b, last) + limit.period
+    else
+      b.full_at = slot_start(limit, mark(b, last), limit.slots + 1)
+    end
+  end
+
+  local function record(b, limit, cost)
+    if b.amount > MAX_USED then
+      shift_marks(b, 0, -b.amount)
+      b.amount = 0
+    end
+    local last, sum = size(b), total(b) + cost
+    local join_from = is_log and now or slot_start(limit, now, 0)
+    if last > 0 and mark(b, last) >= join_from then keep(b, 1, last - 1) end
+    b.marks = b.marks .. pack(MARK, now, sum)
+    forget_oldest(b, sum - b.amount - MAX_USED)
+    set_full_at(b, limit)
+  end
+
+  local function forget_newest(b, limit, cost)
+    local sum = total(b) - cost
+    if sum <= b.amount then
+      keep(b, 1, 0)
+    else
+      local kept = count_below(b, 2, sum)
+      local at = mark(b, kept + 1)
+      keep(b, 1, kept)
+      b.marks = b.marks .. pack(MARK, at, sum)
+    end
+    set_full_at(b, limit)
+  end
+
+  local function advance_log(b, limit)
     forget_oldest(b, used_before(b, now - limit.period + 1))
     if not limit.debt then forget_oldest(b, total(b) - b.amount - limit.count) end
     set_full_at(b, limit)
     return total(b) - b.amount
-  end,
-  take = record,
-  refund = forget_newest,
-}
+  end
 
-algorithms[COUNTER] = {
-  advance = function(b, limit)
+  local function advance_counter(b, limit)
     local period, slots = limit.period, limit.slots
-    local overlap, second_slot = period - now % period * slots % period, slot_start(limit, now, 1 - slots)
+    local overlap = period - now % period * slots % period
+    local second_slot = slot_start(limit, now, 1 - slots)
     forget_oldest(b, used_before(b, slot_start(limit, now, -slots)))
     local used, leaving = total(b) - b.amount, used_before(b, second_slot)
     if used > limit.count and not limit.debt then
@@ -351,64 +347,75 @@ algorithms[COUNTER] = {
     set_full_at(b, limit)
     local weighted, rest = muldiv(leaving, overlap, period)
     return used - leaving + (rest > 0 and weighted + 1 or weighted)
-  end,
-  take = record,
-  refund = forget_newest,
-}
+  end
 
--- Concurrency
-
-local function splice(b, before, removed, inserted)
-  b.marks = sub(b.marks, 1, before * MARK_BYTES) .. inserted
-    .. sub(b.marks, (before + removed) * MARK_BYTES + 1)
-  b.full_at = b.marks == '' and 0 or mark(b, size(b))
+  return is_log and advance_log or advance_counter, record, forget_newest
 end
 
-local function hold(b, limit, _, lease)
-  local ends = now + limit.period
-  splice(b, count_below(b, 1, ends + 1), 0, pack(MARK, ends, lease))
-end
+local function concurrency()
+  local function splice(b, before, removed, inserted)
+    b.marks = sub(b.marks, 1, before * MARK_BYTES) .. inserted
+      .. sub(b.marks, (before + removed) * MARK_BYTES + 1)
+    b.full_at = b.marks == '' and 0 or mark(b, size(b))
+  end
 
-local function release(b, _, _, lease)
-  local name, at = pack('<d', lease), 0
-  repeat
-    at = string.find(b.marks, name, at + 1, true)
-    if not at then return false end
-  until at % MARK_BYTES == 9
-  splice(b, floor(at / MARK_BYTES), 1, '')
-  return true
-end
+  local function hold(b, limit, _, lease)
+    local ends = now + limit.period
+    splice(b, count_below(b, 1, ends + 1), 0, pack(MARK, ends, lease))
+  end
 
-algorithms[CONCURRENCY] = {
-  advance = function(b)
+  local function release(b, _, _, lease)
+    local name, at = pack('<d', lease), 0
+    repeat
+      at = string.find(b.marks, name, at + 1, true)
+      if not at then return false end
+    until at % MARK_BYTES == 9
+    splice(b, floor(at / MARK_BYTES), 1, '')
+    return true
+  end
+
+  local function advance(b)
     local ended = count_below(b, 1, now + 1)
     if ended > 0 then keep(b, ended + 1, size(b)) end
     return size(b)
-  end,
-  fits = function(_, limit, used, cost, pending)
+  end
+
+  return advance, hold, release, function(_, limit, used, cost, pending)
     return used + min(cost, 1) + min(pending, 1) <= limit.count
-  end,
-  take = hold,
-  refund = release,
-}
+  end
+end
+
+local function arithmetic(algorithm, calendar, period, window)
+  if algorithm == TOKEN then return token_bucket(window > 0) end
+  if algorithm == FIXED then return fixed_window(window_end(calendar, period)) end
+  if algorithm == LEAKY then return leaky_bucket() end
+  if algorithm == CONCURRENCY then return concurrency() end
+  return sliding_window(algorithm == LOG)
+end
 
 -- Loading and saving
 
-local limits, buckets = {}, {}
+local limits, buckets, expiries = {}, {}, {}
+
+-- A key outlives its use by up to an eighth of a period, so that most writes can leave its expiry
+-- as it is. That makes them much cheaper.
+local function expiry(algorithm, full_at, period)
+  return algorithm == FIXED and full_at or full_at + -full_at % (period / 8)
+end
 
 for i = 1, limit_count do
   local algorithm, calendar, debt, slots, count, period, capacity, window, queue
   algorithm, calendar, debt, slots, count, period, capacity, window, queue, position =
     read(LIMIT, input, position)
-  local methods, debt_above = algorithms[algorithm], capacity
+  local advance, take, refund, fits = arithmetic(algorithm, calendar, period, window)
+  local debt_above = capacity
   if algorithm == TOKEN and window > 0 then debt_above = count end
   if algorithm == CONCURRENCY or (algorithm == LEAKY and debt == 0) then debt_above = math.huge end
   limits[i] = {
     algorithm = algorithm, debt = debt == 1, slots = slots, count = count, period = period,
     capacity = capacity, window = window, queue = queue, debt_above = debt_above,
     now = algorithm == FIXED and wall or now,
-    window_end = algorithm == FIXED and window_end(calendar, period),
-    advance = methods.advance, fits = methods.fits, take = methods.take, refund = methods.refund,
+    advance = advance, take = take, refund = refund, fits = fits,
   }
 end
 
@@ -418,6 +425,7 @@ local function load_bucket(i, list)
   local marks = ''
   if stored and #stored % MARK_BYTES == BUCKET_BYTES % MARK_BYTES and #stored >= BUCKET_BYTES then
     algorithm, has_list, written_at, full_at, amount, count, period = read(BUCKET, stored)
+    if has_list == 0 then expiries[i] = expiry(algorithm, full_at, period) end
     if #stored > BUCKET_BYTES then marks = sub(stored, BUCKET_BYTES + 1) end
   end
   -- Eight fields fill a table exactly; a ninth would double its cost.
@@ -462,17 +470,23 @@ local function encode(b, written_at)
 end
 
 local function save_bucket(i, b)
-  local life = b.full_at - (b.algorithm == FIXED and wall or now)
-  if life <= 0 then
-    if found[i] then call('DEL', KEYS[i]) end
+  local algorithm, stored = b.algorithm, found[i]
+  local clock = algorithm == FIXED and wall or now
+  if b.full_at <= clock then
+    if stored then call('DEL', KEYS[i]) end
     return
   end
-  if b.algorithm == LOG and #b.marks > INLINE_MARKS * MARK_BYTES then move_marks_to_list(b) end
+  if algorithm == LOG and #b.marks > INLINE_MARKS * MARK_BYTES then move_marks_to_list(b) end
   -- Taking sets `written_at`. Otherwise the bucket is most likely as it was.
   local value = encode(b, b.written_at)
-  if value == found[i] or (b.shown and value == b.shown[1]) then return end
+  if value == stored or (b.shown and value == b.shown[1]) then return end
   if b.written_at ~= now then value = encode(b, now) end
-  local life_ms = (life - life % 1000) / 1000 + 1 + grace_ms
+  local expires = expiry(algorithm, b.full_at, b.period)
+  if expires == expiries[i] and b.listed == 0 and #value == #stored then
+    call('SETRANGE', KEYS[i], '0', value)
+    return
+  end
+  local life_ms = ceil((expires - clock) / 1000) + grace_ms
   call('PSETEX', KEYS[i], life_ms, value)
   if b.listed > 0 then call('PEXPIRE', b.list, life_ms) end
 end
@@ -496,11 +510,10 @@ local function begin(i, limit, action, cost, extra)
   end
   b.count, b.period = limit.count, limit.period
   if action > LOOK then
-    if action == REFUND then limit.refund(b, limit, cost, extra) end
-    if action <= RESET then return true end
-    local held = release(b, limit, cost, extra)
-    if held and action == RENEW then hold(b, limit, cost, extra) end
-    return held
+    if action == RESET then return true end
+    local held = limit.refund(b, limit, cost, extra)
+    if held and action == RENEW then limit.take(b, limit, cost, extra) end
+    return held or action == REFUND
   end
 
   local ahead, fits = pending[i] or 0, limit.fits
@@ -530,7 +543,9 @@ local function show_waits(count, from)
   for _ = 1, count do
     local i, limit, action, _, cost, _, next_charge = read(CHARGE, input, from)
     local b, costs = buckets[i], (ahead[i] or 0) + cost
-    if b.listed > 0 and action <= LOOK then count_below(b, 2, total(b) - limits[limit].count + costs) end
+    if b.listed > 0 and action <= LOOK then
+      count_below(b, 2, total(b) - limits[limit].count + costs)
+    end
     if action < LOOK then ahead[i] = min(costs, MAX_COST) end
     from = next_charge
   end

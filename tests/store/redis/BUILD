@@ -18,6 +18,7 @@ unit_test(
         "//service/store/redis:redis_store",
         "//service/store/redis:router",
         "//service/store/redis:shared_map",
+        "//tests/store:store_contract",
         "@deps//:absl",
         "@deps//:hiredis",
         "@deps//:libevent",

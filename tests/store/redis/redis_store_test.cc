@@ -13,6 +13,7 @@
 #include "service/store/redis/keyspace.h"
 #include "service/store/redis/refusals.h"
 #include "tests/store/redis/valkey.h"
+#include "tests/store/store_contract.h"
 
 namespace penstock {
 namespace {
@@ -93,6 +94,31 @@ struct Instance {
   int out = 0;
 };
 
+class Driver final : public StoreDriver {
+ public:
+  explicit Driver(const std::string& url)
+      : instance_(loop_, clock_, PatientConfig(url),
+                  {.fail_when_down = true, .test_clock = &clock_}) {}
+
+  void Apply(Transaction& transaction) override {
+    instance_.Admits(1, transaction.charges);
+    transaction = instance_.last;
+  }
+  void Advance(Micros span) override { clock_.Advance(span); }
+
+ private:
+  ManualClock clock_;
+  EventLoop loop_;
+  Instance instance_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Standalone, StoreContract, testing::Values([] {
+                           return std::make_unique<Driver>(EmptyValkey().url());
+                         }));
+INSTANTIATE_TEST_SUITE_P(Cluster, StoreContract, testing::Values([] {
+                           return std::make_unique<Driver>(EmptyCluster().url());
+                         }));
+
 class RedisStoreTest : public testing::Test {
  protected:
   Instance& Join(const std::string& url, Micros timeout = seconds(30), bool fail = false) {
@@ -137,7 +163,7 @@ TEST_F(RedisStoreTest, OneTurnOnAHotKeyIsOneReadAndOneWrite) {
   }
 }
 
-TEST_F(RedisStoreTest, KeysExpireWhenTheyAreFullAgain) {
+TEST_F(RedisStoreTest, KeysExpireSoonAfterTheyAreFullAgain) {
   const Valkey& valkey = EmptyValkey();
   Instance a(loop_, SystemClock(), PatientConfig(valkey.url() + "?prefix=x/"), {});
   Charge log = PerHour("log", 100);
@@ -146,7 +172,8 @@ TEST_F(RedisStoreTest, KeysExpireWhenTheyAreFullAgain) {
   const std::vector<std::string> keys = absl::StrSplit(valkey.Run({"KEYS", "x/1:[^p]*"}), '\n');
   EXPECT_EQ(keys.size(), 3);
   for (const std::string& key : keys) {
-    EXPECT_NEAR(std::stoi(valkey.Run({"TTL", key})), 3550, 51) << key;
+    const int life = std::stoi(valkey.Run({"TTL", key}));
+    EXPECT_TRUE(life > 3500 && life <= 3601 + (3600 / 8)) << key << " " << life;
   }
 }
 

@@ -1,10 +1,11 @@
-// Holds settle.lua equal to service/algorithms. Each batch starts from the state that the script
-// stored, so any difference shows in the next one.
+// Holds settle.lua equal to service/algorithms, in every outcome and every stored bucket.
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -60,14 +61,27 @@ class TwinTest : public testing::Test {
       }
       ASSERT_EQ(actual.admitted, admitted);
     }
-    // Outcomes round away the parts of a unit.
-    for (size_t shard = 0; shard < mirror_.shard_count(); ++shard) {
-      mirror_.Export(shard, MemoryStore::Scope::kChanged, [&](const Digest& id, const Bucket& got) {
-        if (IsFresh(got, clock_.Now())) return;
-        EXPECT_EQ(got.amount, reference_[id].amount);
-        EXPECT_EQ(got.full_at, reference_[id].full_at);
-      });
+    std::set<Digest> touched;
+    for (const std::vector<Charge>& call : calls) {
+      for (const Charge& charge : call) touched.insert(charge.bucket);
     }
+    for (const Digest& id : touched) ExpectStored(id, reference_[id]);
+  }
+
+  void ExpectStored(const Digest& id, const Bucket& bucket) {
+    const std::string stored = valkey_.Run({"GET", "penstock:1:" + id.Hex()});
+    ASSERT_EQ(stored.empty(), IsFresh(bucket, clock_.Now()));
+    if (stored.empty()) return;
+    // After the algorithm, whether it has a list, and the time of writing.
+    constexpr size_t kSkipped = 10;
+    std::vector<double> numbers((stored.size() - kSkipped) / sizeof(double));
+    std::memcpy(numbers.data(), &stored[kSkipped], numbers.size() * sizeof(double));
+    std::vector<int64_t> expected = {bucket.full_at.count(), bucket.amount, bucket.count,
+                                     bucket.period.count()};
+    std::span<const Mark> marks = bucket.marks.view();
+    if (stored[1] == 1) marks = marks.last(std::min(marks.size(), (numbers.size() - 4) / 2));
+    for (const Mark& mark : marks) expected.insert(expected.end(), {mark.at.count(), mark.value});
+    EXPECT_EQ(std::vector<int64_t>(numbers.begin(), numbers.end()), expected);
   }
 
   int64_t Between(int64_t least, int64_t most) {
@@ -144,6 +158,9 @@ TEST_P(SeededTwinTest, AgreesOnRandomTraffic) {
     const bool huge = scenario % 2 == 1;
     const auto any_algorithm = [this] { return static_cast<Algorithm>(Between(0, 5)); };
     std::vector<Limit> limits = {RandomLimit(static_cast<Algorithm>(scenario / 2), huge)};
+    while (scenario == 0 && limits[0].burst_window < limits[0].period / 2) {
+      limits[0] = RandomLimit(Algorithm::kTokenBucket, huge);
+    }
     while (OneIn(2)) limits.push_back(RandomLimit(any_algorithm(), huge));
 
     for (int step = 0; step < 50; ++step) {
@@ -152,6 +169,9 @@ TEST_P(SeededTwinTest, AgreesOnRandomTraffic) {
       for (std::vector<Charge>& call : calls) {
         Limit& changed = limits[any_bucket().low];
         if (OneIn(30)) changed = RandomLimit(OneIn(4) ? any_algorithm() : changed.algorithm, huge);
+        Limit nudged = changed;
+        nudged.count = std::max<int64_t>(changed.count + Between(-3, 3), 1);
+        if (OneIn(10) && Validate(nudged).ok()) changed = nudged;
         do {
           const Digest id = any_bucket();
           call.push_back(RandomCharge(id, limits[id.low]));

@@ -71,6 +71,7 @@ void Valkey::Start() {
 
 void Valkey::Kill() {
   if (process_ == 0) return;
+  client_.reset();
   kill(process_, SIGKILL);
   waitpid(std::exchange(process_, 0), nullptr, 0);
 }
@@ -83,9 +84,8 @@ void Valkey::Freeze() const {
 void Valkey::Thaw() const { kill(process_, SIGCONT); }
 
 std::string Valkey::Run(const std::vector<std::string>& command) const {
-  const std::unique_ptr<redisContext, decltype(&redisFree)> context(
-      redisConnect("127.0.0.1", port_), redisFree);
-  if (context->err != 0) return "";
+  if (!client_ || client_->err != 0) client_.reset(redisConnect("127.0.0.1", port_), redisFree);
+  if (client_->err != 0) return "";
   std::vector<const char*> words;
   std::vector<size_t> sizes;
   for (const std::string& word : command) {
@@ -93,7 +93,7 @@ std::string Valkey::Run(const std::vector<std::string>& command) const {
     sizes.push_back(word.size());
   }
   const std::unique_ptr<void, decltype(&freeReplyObject)> reply(
-      redisCommandArgv(context.get(), static_cast<int>(words.size()), words.data(), sizes.data()),
+      redisCommandArgv(client_.get(), static_cast<int>(words.size()), words.data(), sizes.data()),
       freeReplyObject);
   return reply ? Flatten(*static_cast<redisReply*>(reply.get())) : "";
 }

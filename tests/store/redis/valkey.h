@@ -12,6 +12,8 @@
 #include "service/base/event_loop.h"
 #include "service/store/redis/config.h"
 
+struct redisContext;
+
 namespace penstock {
 
 // A real valkey-server on a free port of loopback, which ends with the object or the process.
@@ -39,6 +41,7 @@ class Valkey {
   int port_;
   std::vector<std::string> options_;
   pid_t process_ = 0;
+  mutable std::shared_ptr<redisContext> client_;
 };
 
 // Three primaries.
