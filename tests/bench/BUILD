@@ -1,3 +1,5 @@
+load("//bazel:defs.bzl", "e2e_test")
+
 cc_binary(
     name = "loadgen",
     srcs = [
@@ -40,4 +42,33 @@ cc_binary(
         "//service/store:memory_store",
         "@deps//:absl",
     ],
+)
+
+filegroup(
+    name = "driver",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["*_test.py"],
+    ) + ["envoy.yaml"],
+    data = [
+        ":baseline",
+        ":loadgen",
+        "//examples",
+        "//service:penstock",
+    ],
+)
+
+sh_binary(
+    name = "bench",
+    srcs = ["//bazel:with_tools.sh"],
+    args = ["python -B -m tests.bench.main"],
+    data = [":driver"],
+    env = {"PENSTOCK_TOOLS": "$(TOOLS)"},
+    toolchains = ["@tools//:prefix"],
+)
+
+e2e_test(
+    name = "bench_test",
+    srcs = ["bench_test.py"],
+    data = [":driver"],
 )

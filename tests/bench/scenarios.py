@@ -73,13 +73,16 @@ def on_a_store(work: Work) -> list[Row]:
     ]
 
 
-def ten_million(algorithm: str) -> list[Row]:
+def ten_million(algorithm: str) -> Table:
     # At 100 a day no bucket is full again, and so free to go, before it is measured.
     work = Work(limits=1, algorithm=algorithm)
-    return [
+    rows = [
         Row("10,000 keys", replace(work, keys=10_000, limit=100_000), flags=ROOMY),
         Row("10,000,000 keys", replace(work, keys=10_000_000, limit=100), flags=ROOMY),
     ]
+    # A run lasts one snapshot interval, since saving is a real part of the cost at this size.
+    title, columns = f"Keys in memory: {algorithm}", ("cpu_us", "bytes_per_key", "per_second")
+    return Table("keys", title, rows, columns, rounds=2, seconds=5, interleaved=False)
 
 
 TABLES = [
@@ -144,10 +147,8 @@ TABLES = [
         ("p50_us", "p99_us", "p999_us", "per_second"),
         seconds=2,
     ),
-    *(
-        Table("keys", f"Keys in memory: {name}", ten_million(name), ("cpu_us", "bytes_per_key"))
-        for name in ("token_bucket", "fixed_window")
-    ),
+    ten_million("token_bucket"),
+    ten_million("fixed_window"),
     Table(
         "stalls",
         "Longest wait at 50,000 calls a second",

@@ -1,0 +1,11 @@
+load("//bazel:defs.bzl", "e2e_test")
+
+e2e_test(
+    name = "compare_test",
+    srcs = ["compare_test.py"],
+    data = [
+        "compare.py",
+        "traffic.py",
+        "//tests/e2e:harness",
+    ],
+)
