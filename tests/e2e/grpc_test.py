@@ -56,7 +56,7 @@ def test_grpcurl_needs_no_proto_files(server):
         "envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit",
         {"domain": "api", "descriptors": [{"entries": entries}]},
     )
-    assert (envoy["overallCode"], envoy["statuses"][0]["limitRemaining"]) == ("OK", 1)
+    assert (envoy["overall_code"], envoy["statuses"][0]["limit_remaining"]) == ("OK", 1)
     for name in ["", "ratelimit"]:
         assert ask("grpc.health.v1.Health/Check", {"service": name}) == {"status": "SERVING"}
 
