@@ -1,0 +1,173 @@
+"""The blocking client."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+import grpc
+
+from penstock import _messages, _pacing
+from penstock._messages import Call, Decision, OnUnreachable
+from penstock.v1 import rate_limiter_pb2 as pb
+from penstock.v1.rate_limiter_pb2_grpc import RateLimiterStub
+
+# A thread cannot wait on two events, so a queued one looks at `cancel` this often.
+_CANCEL_POLL = 0.05
+
+
+class WaitCancelled(Exception):
+    """The `cancel` event of `Client.wait` was set."""
+
+
+@dataclass
+class Lease:
+    """Concurrency slots. `lost` is set if a renewal finds that they have expired."""
+
+    lost: threading.Event
+
+
+def _sleep(pause: float, cancel: threading.Event) -> None:
+    if cancel.wait(pause):
+        raise WaitCancelled
+
+
+class Client:
+    """One connection to a sidecar at "host:port" or "unix:PATH". Threads may share it.
+
+    `timeout` is the deadline of each RPC, in seconds. `on_unreachable` is what `check` does when
+    the sidecar is down or misses it. Any other failure raises grpc.RpcError.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        *,
+        on_unreachable: OnUnreachable,
+        timeout: float = 1.0,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
+        self._on_unreachable = _messages.validated(on_unreachable)
+        self._timeout = timeout
+        self._pacer = _pacing.Pacer()
+        self._channel = (
+            grpc.secure_channel(target, credentials, _messages.CHANNEL_OPTIONS)
+            if credentials
+            else grpc.insecure_channel(target, _messages.CHANNEL_OPTIONS)
+        )
+        self._stub = RateLimiterStub(self._channel)
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def check(self, call: Call) -> Decision:
+        """Asks once. The caller observes the decision's `delay` and holds its lease."""
+        try:
+            return self._ask(call)
+        except grpc.RpcError as error:
+            return _messages.stand_in(self._on_unreachable, error)
+
+    def wait(self, call: Call, *, cancel: threading.Event | None = None) -> Decision:
+        """Returns when the call may go ahead, pacing its caller at the sustained rate.
+
+        Outlasts an unreachable sidecar. Raises NeverFits or WaitCancelled.
+        """
+        cancel = cancel or threading.Event()
+        backoffs = _pacing.backoffs()
+        while True:
+            try:
+                decision = self._try_turn(call, cancel)
+            except grpc.RpcError as error:
+                if not _messages.is_unreachable(error):
+                    raise
+                _sleep(next(backoffs), cancel)
+                continue
+            if decision.allowed:
+                with self._renewing(decision, keep=True):
+                    _sleep(decision.delay, cancel)
+                return decision
+            backoffs = _pacing.backoffs()
+
+    @contextmanager
+    def hold(self, decision: Decision) -> Iterator[Lease]:
+        """Renews the decision's concurrency slots, if any, and releases them on leaving."""
+        with self._renewing(decision, keep=False) as lease:
+            yield lease
+
+    def batch(self, calls: Iterable[Call]) -> list[Decision]:
+        """Decides up to 1,000 independent calls in one round trip."""
+        request = pb.ShouldRateLimitBatchRequest(requests=map(_messages.to_request, calls))
+        reply = self._stub.ShouldRateLimitBatch(request, timeout=self._timeout)
+        return [Decision(response) for response in reply.responses]
+
+    def report(self, call: Call, amount: int, *, meter: str) -> pb.ReportResponse:
+        """Records what a finished call cost on a meter."""
+        request = pb.ReportRequest(**_messages.caller_fields(call), amount=amount, meter=meter)
+        reply: pb.ReportResponse = self._stub.Report(request, timeout=self._timeout)
+        return reply
+
+    def refund(self, call: Call, amount: int, *, meter: str = "") -> pb.RefundResponse:
+        """Gives units back to a meter or, by default, to the ordinary limits."""
+        request = pb.RefundRequest(**_messages.caller_fields(call), amount=amount, meter=meter)
+        reply: pb.RefundResponse = self._stub.Refund(request, timeout=self._timeout)
+        return reply
+
+    def _ask(self, call: Call) -> Decision:
+        request = _messages.to_request(call)
+        return Decision(self._stub.ShouldRateLimit(request, timeout=self._timeout))
+
+    def _try_turn(self, call: Call, cancel: threading.Event) -> Decision:
+        """Asks when the caller's turn comes. Returns a refusal only after waiting it out."""
+        preview = self._ask(replace(call, peek=True))
+        _pacing.require_fit(preview)
+        first = threading.Event()
+        with self._pacer.join(call, preview, first) as turn:
+            while not first.wait(_CANCEL_POLL):
+                _sleep(0, cancel)
+            _sleep(turn.pause(), cancel)
+            turn.take()
+        while not (decision := self._ask(call)).allowed:
+            retry_after = _pacing.require_fit(decision)
+            _sleep(_pacing.jittered(retry_after), cancel)
+            if retry_after >= turn.interval:
+                break
+        return decision
+
+    @contextmanager
+    def _renewing(self, decision: Decision, *, keep: bool) -> Iterator[Lease]:
+        """Renews for the scope, then releases. With `keep`, only an exception releases."""
+        lease, lease_id = Lease(threading.Event()), decision.response.lease_id
+        if not lease_id:
+            yield lease
+            return
+        done = threading.Event()
+        threading.Thread(target=self._renew, args=(decision, lease, done), daemon=True).start()
+        try:
+            yield lease
+        except BaseException:
+            keep = False
+            raise
+        finally:
+            done.set()
+            if not keep:
+                # A slot that cannot be released expires.
+                with suppress(grpc.RpcError):
+                    self._stub.Release(pb.ReleaseRequest(lease_id=lease_id), timeout=self._timeout)
+
+    def _renew(self, decision: Decision, lease: Lease, done: threading.Event) -> None:
+        request = pb.RenewRequest(lease_id=decision.response.lease_id)
+        term = decision.response.lease_ttl
+        while not done.wait(_messages.seconds(term) / _pacing.RENEWALS_PER_TERM):
+            with suppress(grpc.RpcError):
+                reply = self._stub.Renew(request, timeout=self._timeout)
+                if not reply.renewed:
+                    if not done.is_set():
+                        lease.lost.set()
+                    return
+                term = reply.lease_ttl

@@ -1,0 +1,106 @@
+"""ASGI middleware, for FastAPI, Starlette, Django and the like."""
+
+import asyncio
+import ipaddress
+import re
+import string
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+from urllib.parse import quote
+
+from penstock import AsyncClient, Call, Decision
+
+Scope = MutableMapping[str, Any]
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+_BEARER = re.compile(r"^bearer[ \t]+", re.IGNORECASE)
+_QUERY_SAFE = string.punctuation.replace("#", "")
+_STARTS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
+
+
+class RateLimitMiddleware:
+    """Checks each request and WebSocket handshake, and answers the refused ones itself.
+
+    The key is the value of `key_header`, less any "Bearer" in Authorization. The address is the
+    socket's. `describe` may return another Call, or None to exempt the request. A check that
+    fails raises, so the server answers 500.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        client: AsyncClient,
+        *,
+        domain: str = "",
+        key_header: str = "Authorization",
+        describe: Callable[[Scope, Call], Call | None] = lambda _, call: call,
+    ) -> None:
+        self._app = app
+        self._client = client
+        self._domain = domain
+        self._key_header = key_header.lower().encode()
+        self._describe = describe
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        call = self._call(scope) if scope["type"] in ("http", "websocket") else None
+        if call is None:
+            return await self._app(scope, receive, send)
+        decision = await self._client.check(call)
+        headers = [(k.lower().encode(), v.encode()) for k, v in decision.response.headers.items()]
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] in _STARTS:
+                message = {**message, "headers": [*message.get("headers", ()), *headers]}
+            await send(message)
+
+        if not decision.allowed:
+            return await _refuse(scope, decision, send_with_headers)
+        async with self._client.hold(decision):
+            if decision.delay:
+                await asyncio.sleep(decision.delay)
+            await self._app(scope, receive, send_with_headers)
+
+    def _call(self, scope: Scope) -> Call | None:
+        values = (value for name, value in scope["headers"] if name.lower() == self._key_header)
+        key = next(values, b"").decode(errors="replace").strip(" \t")
+        if self._key_header == b"authorization":
+            key = _BEARER.sub("", key)
+        call = Call(domain=self._domain, key=key, ip=_address(scope), endpoint=_endpoint(scope))
+        return self._describe(scope, call)
+
+
+def _address(scope: Scope) -> str:
+    """The peer's IP address, or nothing if it has none, as on a Unix socket."""
+    host = (scope.get("client") or [""])[0] or ""
+    try:
+        return str(ipaddress.ip_address(host.partition("%")[0]))
+    except ValueError:
+        return ""
+
+
+def _endpoint(scope: Scope) -> str:
+    # Apps route on the decoded path below their root, in which "%2F" has become a slash.
+    path: str = scope["path"]
+    root = scope.get("app_root_path", scope.get("root_path", ""))
+    if f"{path}/".startswith(f"{root}/"):
+        path = path.removeprefix(root)
+    target = "/" + quote(path.removeprefix("/"), safe="/!$&'()*+,;=:@", errors="replace")
+    if query := scope.get("query_string"):
+        target += "?" + quote(query, safe=_QUERY_SAFE)
+    return f"{scope.get('method', 'GET')} {target}"
+
+
+async def _refuse(scope: Scope, decision: Decision, send: Send) -> None:
+    response = "http.response"
+    if scope["type"] == "websocket":
+        response = "websocket.http.response"
+        if response not in (scope.get("extensions") or {}):
+            return await send({"type": "websocket.close"})
+    body = decision.response.body.encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    status = 503 if decision.unreachable else 429
+    await send({"type": f"{response}.start", "status": status, "headers": headers})
+    await send({"type": f"{response}.body", "body": body})

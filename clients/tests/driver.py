@@ -1,0 +1,63 @@
+"""Talks to a language's driver: one JSON command a line in, one JSON reply a line out.
+
+op             | Fields                                  | Effect or reply
+connect        | target, policy, timeout                 | Replaces the client
+check, wait    | call, cancel_after                      | The decision; retry_after -1 if absent
+report, refund | call, amount, meter                     | rule, remaining
+batch          | calls                                   | verdicts
+hold           |                                         | Pushes a lease on the last decision
+release, lost  |                                         | Pops the top lease; awaits its loss
+pool           | call, workers, each                     | times at which the waits returned
+bench          | call, each                              | per_second, of sequential checks
+serve          | domain, key_header, path, express_mount | port of an app behind the middleware
+
+Times are in seconds. A failure is {"error": gRPC code}, with 11 for a call that can never fit.
+The app reads the request's body and answers "ok". It exempts the path /exempt.
+"""
+
+import json
+import os
+import select
+import subprocess
+
+import grpc
+
+PATIENCE = 120
+ERRORS = {code.value[0]: code.name for code in grpc.StatusCode} | {11: "NEVER_FITS"}
+
+
+class Driver:
+    def __init__(self, name, command, project):
+        self._name = name
+        self._process = subprocess.Popen(
+            ["bash", "-c", f"exec {command}"],
+            cwd=project,
+            env={name: value for name, value in os.environ.items() if name != "PYTHONPATH"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def close(self):
+        self._process.kill()
+        self._process.communicate()
+
+    def connect(self, target, policy="fail", timeout=30):
+        assert self.run(op="connect", target=target, policy=policy, timeout=timeout) == {}
+
+    def run(self, **command):
+        self.send(**command)
+        return self.receive()
+
+    def send(self, **command):
+        if command["op"] == "wait":
+            command.setdefault("cancel_after", PATIENCE // 2)
+        print(json.dumps(command), file=self._process.stdin, flush=True)
+
+    def receive(self):
+        if not select.select([self._process.stdout], [], [], PATIENCE)[0]:
+            self._process.kill()
+        line = self._process.stdout.readline()
+        assert line, f"the {self._name} driver hung or died"
+        reply = json.loads(line)
+        return {"error": ERRORS[reply["error"]]} if "error" in reply else reply

@@ -1,0 +1,165 @@
+# What every client does against the real server on policy.yaml.
+#
+# A step is a command of driver.py, or `sleep`. `call` on the scenario is the default for its steps,
+# and the key is the scenario's own. `expect` lists fields of the reply, a pair being a range, and
+# `elapsed` is the least time since the scenario began: load can only lengthen it. In a string,
+# <bad> becomes the language's own kind of invalid text: the byte 0xff, or a lone surrogate.
+
+check counts down and then refuses:
+  call: {endpoint: GET /two}
+  steps:
+    - {op: check, expect: {allowed: true, unreachable: false, rule: two, remaining: 1, retry_after: -1}}
+    - {op: check, call: {peek: true}, expect: {allowed: true}}
+    - {op: check, call: {cost: 0}, expect: {allowed: true, remaining: 1}}
+    - {op: check, expect: {allowed: true, remaining: 0, delay: 0}}
+    - {op: check, expect: {allowed: false, unreachable: false, retry_after: [42000, 43200]}}
+
+check sends the cost, the address and the attributes:
+  steps:
+    - {op: check, call: {endpoint: GET /two, cost: 2}, expect: {remaining: 0}}
+    - {op: check, call: {endpoint: /address, ip: "2001:db8::1"}, expect: {rule: address}}
+    - {op: check, call: {endpoint: /tenant, attributes: {tenant: a<id>}}, expect: {allowed: true}}
+    - {op: check, call: {endpoint: /tenant, attributes: {tenant: b<id>}}, expect: {allowed: true}}
+    - {op: check, call: {endpoint: /tenant, attributes: {tenant: a<id>}}, expect: {allowed: false}}
+
+check reports a delay and does not wait for it:
+  call: {endpoint: /slots/slow-queue}
+  steps:
+    - {op: check, expect: {allowed: true, delay: 0}}
+    - {op: check, expect: {allowed: true, delay: [86000, 86400]}}
+
+invalid text is counted like any other:
+  policy: allow
+  call: {key: "<bad><id>", endpoint: "/any/<bad>?<bad>", attributes: {note: "<bad>"}}
+  steps:
+    - {op: check, expect: {unreachable: false, rule: anything, remaining: 2}}
+    - {op: wait, expect: {remaining: 1}}
+    - {op: refund, amount: 1, meter: "", expect: {remaining: 2}}
+
+a bad request is an error under any policy:
+  policy: allow
+  steps:
+    - {op: check, call: {domain: nowhere}, expect: {error: NOT_FOUND}}
+    - {op: check, call: {ip: 1.2.3}, expect: {error: INVALID_ARGUMENT}}
+    - {op: wait, call: {domain: nowhere}, expect: {error: NOT_FOUND}}
+    - {op: report, amount: 1, meter: nothing, expect: {error: NOT_FOUND}}
+
+an oversized call is an error under any policy:
+  policy: allow
+  steps:
+    - {op: check, call: {key: <5MB>}, expect: {error: RESOURCE_EXHAUSTED}}
+    - {op: check, expect: {allowed: true, unreachable: false}}
+
+allow lets calls through when the sidecar is down:
+  {sidecar: down, policy: allow, steps: [{op: check, expect: {allowed: true, unreachable: true}}]}
+
+refuse turns calls away when the sidecar is down:
+  sidecar: down
+  policy: refuse
+  steps: [{op: check, expect: {allowed: false, unreachable: true, retry_after: 1}}]
+
+fail passes the error on when the sidecar is down:
+  {sidecar: down, policy: fail, steps: [{op: check, expect: {error: UNAVAILABLE}}]}
+
+a silent sidecar is unreachable at the deadline:
+  sidecar: silent
+  policy: allow
+  timeout: 0.2
+  steps:
+    - {op: check, expect: {allowed: true, unreachable: true, elapsed: 0.19}}
+    - {op: refund, amount: 1, meter: "", expect: {error: DEADLINE_EXCEEDED}}
+
+wait outlasts a sidecar that is down, whatever the policy:
+  sidecar: down
+  policy: allow
+  steps: [{op: wait, cancel_after: 0.25, expect: {error: CANCELLED}}]
+
+wait honours retry_after:
+  call: {endpoint: /second}
+  steps:
+    - {op: check, expect: {allowed: true}}
+    - {op: wait, expect: {allowed: true, elapsed: 1}}
+
+wait honours delay:
+  call: {endpoint: /queue}
+  steps:
+    - {op: check, expect: {allowed: true}}
+    - {op: wait, expect: {allowed: true, elapsed: 1}}
+
+wait fails at once for a call that can never fit:
+  steps: [{op: wait, call: {endpoint: GET /two, cost: 3}, expect: {error: NEVER_FITS}}]
+
+wait paces a caller under a rule, across endpoints, and nobody else:
+  steps:
+    - {op: wait, call: {endpoint: /any/1}, expect: {remaining: 2}}
+    - {op: wait, call: {endpoint: /any/2}, cancel_after: 0.25, expect: {error: CANCELLED}}
+    - {op: wait, call: {endpoint: /any/1, key: other<id>}, expect: {remaining: 2}}
+    - {op: wait, call: {endpoint: GET /two}, expect: {remaining: 1}}
+    - {op: check, call: {endpoint: /any/1}, expect: {remaining: 1}}
+
+wait paces by cost:
+  steps:
+    - {op: wait, call: {endpoint: /every-100ms/1, cost: 5}, expect: {allowed: true}}
+    - {op: wait, call: {endpoint: /every-100ms/2}, expect: {allowed: true, elapsed: 0.5}}
+
+wait remembers a caller among many:
+  call: {endpoint: GET /two}
+  steps:
+    - {op: wait, expect: {allowed: true}}
+    - {op: wait, call: {key: <unique>}, repeat: 70, expect: {allowed: true}}
+    - {op: wait, cancel_after: 0.25, expect: {error: CANCELLED}}
+
+a cancelled wait gives up its turn:
+  call: {endpoint: /every-2s}
+  steps:
+    - {op: wait, cancel_after: 0.01, repeat: 40}
+    # Forty turns would take 80 seconds.
+    - {op: wait, cancel_after: 50, expect: {allowed: true}}
+
+a wait cancelled in its delay releases its lease:
+  steps:
+    - {op: check, call: {endpoint: /slots/slow-queue}, expect: {allowed: true}}
+    - {op: wait, call: {endpoint: /slots/slow-queue}, cancel_after: 0.5, expect: {error: CANCELLED}}
+    - {op: wait, call: {endpoint: /slots/other}, expect: {rule: slots, remaining: 0}}
+
+a lease holds its slot until its scope ends:
+  call: {endpoint: /slot}
+  steps:
+    - {op: wait, expect: {allowed: true}}
+    - {op: hold}
+    - {op: check, expect: {allowed: false, rule: slot}}
+    - {op: release}
+    - {op: check, expect: {allowed: true}}
+
+a lease renews itself past its term, and says when it is lost:
+  call: {endpoint: /short-slot}
+  steps:
+    - {op: check, expect: {allowed: true}}
+    - {op: hold}
+    - {op: hold}
+    - {op: sleep, seconds: 4.5}
+    - {op: check, expect: {allowed: false}}
+    - {op: release}
+    - {op: lost}
+    - {op: release}
+
+holding a decision without a lease does nothing:
+  call: {endpoint: GET /two}
+  steps:
+    - {op: check, expect: {remaining: 1}}
+    - {op: hold}
+    - {op: release}
+    - {op: check, expect: {remaining: 0}}
+
+a meter is paid afterwards:
+  call: {endpoint: /chat}
+  steps:
+    - {op: report, amount: 130, meter: tokens, expect: {rule: tokens, remaining: -30}}
+    - {op: check, expect: {allowed: false}}
+    - {op: refund, amount: 40, meter: tokens, expect: {rule: tokens, remaining: 10}}
+    - {op: check, expect: {allowed: true}}
+
+a batch is decided in order:
+  call: {endpoint: GET /two}
+  steps:
+    - {op: batch, calls: [{}, {cost: 2}, {}, {}], expect: {verdicts: [true, false, true, false]}}

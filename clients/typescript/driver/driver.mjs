@@ -1,0 +1,82 @@
+// Runs the commands of clients/tests/driver.py.
+
+/* global AbortSignal */
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { performance } from "node:perf_hooks";
+import { stdin, stdout } from "node:process";
+import { createInterface } from "node:readline";
+
+import express from "express";
+import { Client, NeverFitsError, rateLimit } from "penstock-client";
+
+let client, decision;
+const leases = [];
+
+const balance = ({ rule, remaining }) => ({ rule, remaining: Number(remaining) });
+const secondsSince = (start) => (performance.now() - start) / 1000;
+
+function decided(result) {
+  decision = result;
+  const { allowed, unreachable, delayMs, retryAfterMs = -1000, response } = decision;
+  const times = { delay: delayMs / 1000, retry_after: retryAfterMs / 1000 };
+  return { allowed, unreachable, ...times, ...balance(response) };
+}
+
+const commands = {
+  connect({ target, policy, timeout }) {
+    const onUnreachable = policy.replace("fail", "throw");
+    client = new Client(target, { onUnreachable, timeoutMs: timeout * 1000 });
+  },
+  check: async ({ call }) => decided(await client.check(call)),
+  wait: async ({ call, cancel_after }) =>
+    decided(await client.wait(call, { signal: AbortSignal.timeout(cancel_after * 1000) })),
+  batch: async ({ calls }) => ({ verdicts: (await client.batch(calls)).map((d) => d.allowed) }),
+  report: async ({ call, amount, meter }) => balance(await client.report(call, amount, meter)),
+  refund: async ({ call, amount, meter }) => balance(await client.refund(call, amount, meter)),
+  hold: () => void leases.push(client.hold(decision)),
+  release: () => leases.pop()[Symbol.asyncDispose](),
+  async lost() {
+    if (!leases.at(-1).lost.aborted) await once(leases.at(-1).lost, "abort");
+  },
+  async pool({ call, workers, each }) {
+    const start = performance.now();
+    const times = [];
+    const work = async () => {
+      for (let i = 0; i < each; i++) times.push((await client.wait(call)) && secondsSince(start));
+    };
+    await Promise.all(Array.from({ length: workers }, work));
+    return { times };
+  },
+  async bench({ call, each }) {
+    const start = performance.now();
+    for (let i = 0; i < each; i++) await client.check(call);
+    return { per_second: each / secondsSince(start) };
+  },
+  async serve({ domain, key_header: keyHeader, path, express_mount }) {
+    const describe = (request, call) => (request.url === "/exempt" ? null : call);
+    const limit = rateLimit(client, { domain, keyHeader, describe });
+    const app = (request, response) => void request.resume().on("end", () => response.end("ok"));
+    const server = createServer(
+      express_mount
+        ? express().use(express_mount, limit, app)
+        : (request, response) => limit(request, response, () => app(request, response)),
+    );
+    await once(server.listen(path ? { path } : { host: "127.0.0.1", port: 0 }), "listening");
+    return { port: server.address().port };
+  },
+};
+
+for await (const line of createInterface(stdin)) {
+  const command = JSON.parse(line.replaceAll("<bad>", "\\ud800"));
+  let reply;
+  try {
+    reply = (await commands[command.op](command)) ?? {};
+  } catch (error) {
+    if (error instanceof NeverFitsError) reply = { error: 11 };
+    else if (error.name === "TimeoutError") reply = { error: 1 };
+    else if (typeof error.code === "number") reply = { error: error.code };
+    else throw error;
+  }
+  stdout.write(`${JSON.stringify(reply)}\n`);
+}
