@@ -79,6 +79,7 @@ cc_library(
         "grpc_wire.cc",
         "h2.cc",
         "relay.cc",
+        "request_checker.cc",
     ],
     hdrs = [
         "block_pool.h",
@@ -87,6 +88,7 @@ cc_library(
         "grpc_wire.h",
         "h2.h",
         "relay.h",
+        "request_checker.h",
     ],
     deps = [
         ":connections",

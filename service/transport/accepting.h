@@ -35,16 +35,24 @@ class Balancer {
   size_t max_connections_;
 };
 
-// Rests a listener for a moment whenever accept fails, as it does when the
-// process is out of descriptors: the socket stays readable, so the loop would
-// spin. Belongs to the listener's loop, and must be destroyed before it.
+// Whether the process is down to its last few descriptors. Those are kept from
+// connections, for state files, rule files, the store and the gRPC library.
+bool DescriptorsAreScarce();
+
+// Rests a listener while descriptors are scarce or accept fails. The socket stays
+// readable, so the loop would otherwise spin. Belongs to the listener's loop, and
+// must be destroyed before the listener.
 class AcceptBackoff {
  public:
   AcceptBackoff(EventLoop& loop, evconnlistener* listener, Counters& counters);
   ~AcceptBackoff();
 
+  // To be called after each accept. True if the listener now rests.
+  bool RestIfScarce();
+
  private:
-  static void OnError(evconnlistener* listener, void* unused);
+  void Rest();
+  void Resume();
 
   evconnlistener* listener_;
   Counters& counters_;

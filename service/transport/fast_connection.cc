@@ -97,6 +97,8 @@ void FastConnection::StartSession() {
   nghttp2_option* options = nullptr;
   nghttp2_option_new(&options);
   const H2Ptr<nghttp2_option> owned_options(options);
+  // RequestChecker does this.
+  nghttp2_option_set_no_http_messaging(options, 1);
   nghttp2_option_set_stream_reset_rate_limit(options, limits.reset_burst, limits.resets_per_second);
   nghttp2_option_set_glitch_rate_limit(options, kGlitchBurst, kGlitchesPerSecond);
 
@@ -235,11 +237,8 @@ int FastConnection::OnHeader(const nghttp2_frame& frame, std::string_view name,
     CloseFor(Bound::kFrameFlood);
     return NGHTTP2_ERR_CALLBACK_FAILURE;
   }
-  FastStream* stream = IsRequest(frame) ? Find(frame.hd.stream_id) : nullptr;
+  FastStream* stream = Find(frame.hd.stream_id);
   if (stream == nullptr || stream->OnHeader(name, value)) return 0;
-  worker().counters().Hit(Bound::kHeaderBytes);
-  // gRPC clients report this code as RESOURCE_EXHAUSTED.
-  nghttp2_submit_rst_stream(session(), NGHTTP2_FLAG_NONE, stream->id(), NGHTTP2_ENHANCE_YOUR_CALM);
   return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
@@ -263,7 +262,7 @@ void FastConnection::OnFrame(const nghttp2_frame& frame) {
       RefuseNewStreams();
     }
   } else if (FastStream* stream = Find(frame.hd.stream_id)) {
-    if (IsRequest(frame)) stream->OnHeadersEnd();
+    if (frame.hd.type == NGHTTP2_HEADERS) stream->OnHeadersEnd(EndsStream(frame));
     if (EndsStream(frame)) stream->OnRequestEnd();
   }
 }

@@ -12,6 +12,8 @@
 namespace penstock::transport {
 namespace {
 
+using Field = RequestChecker::Field;
+
 // What HTTP/2 adds for each field to the size of a header list.
 constexpr size_t kFieldOverheadBytes = 32;
 // About what we and nghttp2 keep for a stream, buffers aside.
@@ -43,29 +45,60 @@ void FastStream::Open(FastConnection& connection, int32_t id, size_t position) {
 }
 
 bool FastStream::OnHeader(std::string_view name, std::string_view value) {
-  if (name == ":path") {
-    call_.method = call_.connection->lane().Find(value);
-    if (call_.method == nullptr) {
-      path_ = value;
-      Recount();
-    }
-  } else if (name == ":method") {
-    call_.is_post = value == "POST";
-    call_.is_head = value == "HEAD";
-  } else if (name == "content-type") {
-    call_.is_grpc = IsGrpcContentType(value);
-  } else if (name == "grpc-timeout") {
-    const std::optional<Micros> timeout = ParseTimeout(value);
-    call_.bad_timeout = !timeout;
-    call_.timeout = timeout.value_or(kNever);
-  } else if (name == "grpc-encoding") {
-    call_.encoding = ParseEncoding(value);
-  }
   call_.header_bytes += name.size() + value.size() + kFieldOverheadBytes;
-  return call_.header_bytes <= worker().limits().header_bytes;
+  if (call_.header_bytes > worker().limits().header_bytes) {
+    worker().counters().Hit(Bound::kHeaderBytes);
+    // gRPC clients report this code as RESOURCE_EXHAUSTED.
+    Reset(NGHTTP2_ENHANCE_YOUR_CALM);
+    return false;
+  }
+  if (Interpret(call_.checker.OnField(name, value), value)) return true;
+  Reset(NGHTTP2_PROTOCOL_ERROR);
+  return false;
 }
 
-void FastStream::OnHeadersEnd() {
+// False if the request is malformed.
+bool FastStream::Interpret(Field field, std::string_view value) {
+  if (call_.phase != Phase::kHeaders) return field != Field::kMalformed;
+  switch (field) {
+    case Field::kPath:
+      call_.method = call_.connection->lane().Find(value);
+      if (call_.method != nullptr) return true;
+      path_ = value;
+      Recount();
+      return RequestChecker::IsValidPath(value);
+    case Field::kMethod:
+      call_.is_post = value == "POST";
+      call_.is_head = value == "HEAD";
+      return true;
+    case Field::kContentType:
+      call_.is_grpc = IsGrpcContentType(value);
+      return true;
+    case Field::kTimeout: {
+      const std::optional<Micros> timeout = ParseTimeout(value);
+      call_.bad_timeout = !timeout;
+      call_.timeout = timeout.value_or(kNever);
+      return true;
+    }
+    case Field::kEncoding:
+      call_.encoding = ParseEncoding(value);
+      return true;
+    default:
+      return field != Field::kMalformed;
+  }
+}
+
+void FastStream::OnHeadersEnd(bool ends_request) {
+  if (call_.phase != Phase::kHeaders) {
+    if (!ends_request) Reset(NGHTTP2_PROTOCOL_ERROR);
+  } else if (call_.checker.OnHeadersEnd()) {
+    Route();
+  } else {
+    Reset(NGHTTP2_PROTOCOL_ERROR);
+  }
+}
+
+void FastStream::Route() {
   call_.phase = Phase::kReceiving;
   if (!call_.is_post || !call_.is_grpc) {
     call_.is_grpc = false;
@@ -87,6 +120,7 @@ void FastStream::OnHeadersEnd() {
 }
 
 void FastStream::OnData(std::string_view chunk) {
+  call_.checker.OnData(chunk.size());
   if (call_.phase == Phase::kReceiving && body_.empty()) {
     call_.borrowed = chunk;
   } else {
@@ -134,7 +168,9 @@ void FastStream::RelayWholeMessages() {
 
 void FastStream::OnRequestEnd() {
   call_.request_ended = true;
-  if (call_.phase == Phase::kReceiving) {
+  if (!call_.checker.OnRequestEnd()) {
+    Reset(NGHTTP2_PROTOCOL_ERROR);
+  } else if (call_.phase == Phase::kReceiving) {
     Dispatch();
   } else if (call_.phase == Phase::kDiscarding) {
     RefuseNonGrpc();
@@ -230,6 +266,13 @@ void FastStream::RefuseNonGrpc() {
   nghttp2_submit_response2(call_.connection->session(), call_.id, headers.data(), headers.size(),
                            call_.is_head ? nullptr : &body);
   call_.phase = Phase::kSending;
+}
+
+// Only before the request has reached a handler.
+void FastStream::Reset(uint32_t error_code) {
+  if (call_.phase == Phase::kRelayed) call_.connection->relay().Cancel(call_.relay_id);
+  call_.phase = Phase::kSending;
+  nghttp2_submit_rst_stream(call_.connection->session(), NGHTTP2_FLAG_NONE, call_.id, error_code);
 }
 
 void FastStream::SendBytes(std::string_view bytes) {

@@ -12,6 +12,7 @@
 #include "service/api/unary_call.h"
 #include "service/transport/grpc_wire.h"
 #include "service/transport/h2.h"
+#include "service/transport/request_checker.h"
 #include "service/transport/worker.h"
 
 namespace penstock::transport {
@@ -25,9 +26,9 @@ class FastStream final : public UnaryCall {
   // Starts a new call. `position` is the connection's own note.
   void Open(FastConnection& connection, int32_t id, size_t position);
 
-  // False once the headers are past their limit.
+  // For trailers too. False if the stream is now reset, and wants no more.
   bool OnHeader(std::string_view name, std::string_view value);
-  void OnHeadersEnd();
+  void OnHeadersEnd(bool ends_request);
 
   // The stream may refer to `chunk` until KeepData or OnRequestEnd, so that a
   // message which arrives whole is parsed where it lies.
@@ -79,6 +80,7 @@ class FastStream final : public UnaryCall {
     // When the call arrived or, in kSending, a sweep first saw it so.
     SteadyTime since;
     Micros timeout = kNever;
+    RequestChecker checker;
     std::string_view borrowed;
     std::string_view message;
     size_t header_bytes = 0;
@@ -102,6 +104,8 @@ class FastStream final : public UnaryCall {
                                     size_t size, uint32_t* flags, nghttp2_data_source* source,
                                     void* unused);
 
+  bool Interpret(RequestChecker::Field field, std::string_view value);
+  void Route();
   void Buffer(std::string_view chunk);
   void RelayWholeMessages();
   absl::StatusOr<std::string_view> SoleMessage(std::string_view body) const;
@@ -109,6 +113,7 @@ class FastStream final : public UnaryCall {
   bool EndHandling();
   void Refuse(const absl::Status& status);
   void RefuseNonGrpc();
+  void Reset(uint32_t error_code);
   void SendResponse();
   void SendTrailers();
   void Recount();

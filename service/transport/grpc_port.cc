@@ -59,6 +59,7 @@ void GrpcPort::StartAccepting() {
 }
 
 void GrpcPort::OnAccept(UniqueFd fd) {
+  backoff_->RestIfScarce();
   const size_t index = balancer_.LeastLoaded();
   Balancer::Seat seat = balancer_.Admit(index);
   if (seat == nullptr) {

@@ -64,7 +64,8 @@ class HttpPort::Server {
     if (!admitted) connection->CloseFor(Bound::kConnections);
     worker_.Adopt(std::move(connection));
 
-    if (const size_t next = port_.balancer_.LeastLoaded(index_); next != index_) {
+    const size_t next = port_.balancer_.LeastLoaded(index_);
+    if (!backoff_->RestIfScarce() && next != index_) {
       evconnlistener_disable(evhttp_bound_socket_get_listener(bound_));
       port_.GiveTurn(next);
     }

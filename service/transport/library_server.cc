@@ -204,7 +204,8 @@ void LibraryServer::Start() { state_->Start(); }
 
 UniqueFd LibraryServer::Connect() {
   std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if (DescriptorsAreScarce() ||
+      socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     return UniqueFd();
   }
   state_->control.Post(

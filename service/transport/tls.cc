@@ -99,7 +99,7 @@ bool TlsSession::Decrypt(std::string_view received, std::string& plain) {
       plain.append(record.data(), size);
     } else if (!SSL_want_read(ssl_)) {
       const std::string cause = TakeError();
-      LOG_IF_EVERY_N_SEC(WARNING, !established(), 10) << "a TLS handshake failed: " << cause;
+      LOG_IF_EVERY_N_SEC(WARNING, !established(), 10) << "A TLS handshake failed: " << cause;
       return false;
     }
   }
@@ -145,7 +145,7 @@ absl::Status TlsContext::Refresh() {
   SSL_CTX* context = SSL_CTX_new(TLS_server_method());
   const absl::Status status = Configure(context, files_);
   if (status.ok()) {
-    LOG_IF(INFO, context_ != nullptr) << "reloaded the TLS certificate " << files_.cert;
+    LOG_IF(INFO, context_ != nullptr) << "Reloaded the TLS certificate " << files_.cert;
     std::swap(context, context_);
   }
   SSL_CTX_free(context);

@@ -157,7 +157,7 @@ def test_running_out_of_descriptors_neither_spins_nor_crashes(port):
         with contextlib.ExitStack() as crowd:
             for _ in range(150):
                 waiting = crowd.enter_context(connect(getattr(server, port)))
-            harness.wait_until(lambda: server.logged("cannot accept"))
+            harness.wait_until(lambda: server.logged("Out of file descriptors"))
             # The gRPC library has not started yet, and cannot now.
             with pytest.raises(grpc.RpcError) as failure:
                 server.channel.unary_unary("/grpc.health.v1.Health/Check")(b"")

@@ -107,6 +107,27 @@ TEST_F(FastLaneTest, RefusesACallWithoutExactlyOneReadableMessage) {
   EXPECT_EQ(server().calls(), 0);
 }
 
+TEST_F(FastLaneTest, ResetsARequestThatIsMalformedHttp) {
+  TestClient& client = Connect();
+  for (const Headers& flaw : std::initializer_list<Headers>{{{":path", "/a b"}},
+                                                            {{":path", "a"}},
+                                                            {{":scheme", ""}},
+                                                            {{":status", "200"}},
+                                                            {{"Upper", "case"}},
+                                                            {{"x", "line\nbreak"}},
+                                                            {{"user-agent", "line\rbreak"}},
+                                                            {{"connection", "close"}},
+                                                            {{"te", "gzip"}},
+                                                            {{"content-length", "4"}},
+                                                            {{"content-length", "five"}}}) {
+    EXPECT_THAT(client.Call("Echo", "", flaw).reset, Optional(NGHTTP2_PROTOCOL_ERROR))
+        << testing::PrintToString(flaw);
+  }
+  EXPECT_EQ(server().calls(), 0);
+  EXPECT_EQ(client.Call("Echo", "", {{"content-length", "5"}, {"baggage", " \xff "}}).status(),
+            Code::kOk);
+}
+
 TEST_F(FastLaneTest, ListsItsEncodings) {
   const TestClient::Response& response = Connect().Call("Echo", "", {{"grpc-encoding", "zstd"}});
   EXPECT_EQ(response.status(), Code::kUnimplemented);
