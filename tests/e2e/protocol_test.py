@@ -24,11 +24,25 @@ POLICY = "{domain: api, rules: [{name: key, per: [key], limit: 1000000/day}]}"
 DECIDE = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
 REQUEST = envoy_request("api", {"key": "k"})
 
-# The cases of h2spec that fail, and why that is right.
+# h2spec follows RFC 7540. These are the cases that fail, by cause.
 H2SPEC_FAILURES = {
-    "Sends stream identifier that is numerically smaller than previous": (
-        "nghttp2 ignores it: it cannot be told from late trailers of a stream that we have reset"
-    ),
+    # nghttp2 keeps nothing of a closed stream and drops frames for it, as RFC 9113 (5.1) allows.
+    "closed: Sends a DATA frame",
+    "closed: Sends a HEADERS frame",
+    "closed: Sends a DATA frame after sending RST_STREAM frame",
+    "closed: Sends a HEADERS frame after sending RST_STREAM frame",
+    "Sends stream identifier that is numerically smaller than previous",
+    # RFC 9113 deprecates priorities, and nghttp2 skips these frames unread.
+    "Sends PRIORITY frame that depend on itself",
+    "Sends a PRIORITY frame with 0x0 stream identifier",
+    # nghttp2 ends the connection and not just the stream, as RFC 9113 (5.4.1) allows.
+    "Sends multiple WINDOW_UPDATE frames increasing the flow control window"
+    " to above 2^31-1 on a stream",
+}
+# These pass only if their frame overtakes our answer. Otherwise the stream is closed, as above.
+H2SPEC_RACES = {
+    "half closed (remote): Sends a DATA frame",
+    "half closed (remote): Sends a HEADERS frame",
 }
 
 
@@ -83,12 +97,12 @@ def test_h2spec(tmp_path):
     report = tmp_path / "report.xml"
     with harness.Server(POLICY) as server:
         host, port = server.grpc.split(":")
-        command = ["h2spec", "--host", host, "--port", port, "--strict", "--timeout", "5"]
+        command = ["h2spec", "--host", host, "--port", port, "--strict", "--timeout", "4"]
         subprocess.run([*command, "--junit-report", report], check=False)
         assert server.ask_envoy(REQUEST).overall_code == OK
     cases = list(ElementTree.parse(report).iter("testcase"))
     assert len(cases) > 140
-    assert {case.get("classname") for case in cases if len(case)} == H2SPEC_FAILURES.keys()
+    assert {case.get("classname") for case in cases if len(case)} - H2SPEC_RACES == H2SPEC_FAILURES
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])

@@ -170,7 +170,7 @@ def test_a_changed_pair_is_loaded_once_it_matches(serve, pki, tmp_path):
     ],
 )
 def test_a_bad_pair_stops_start_up(pki, tmp_path, cert, key, cause):
-    flags = ["--config", harness.EXAMPLE_POLICY, "--state-dir", tmp_path, "--admin", "off"]
+    flags = ["--config", harness.EXAMPLE_POLICY, "--state-dir", tmp_path]
     flags += ["--grpc", "127.0.0.1:0", "--http", "off", "--dashboard", "off"]
     result = harness.penstock("serve", *flags, "--tls-cert", pki / cert, "--tls-key", pki / key)
     assert result.returncode != 0
