@@ -9,7 +9,9 @@ import sys
 import time
 import uuid
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import product, repeat
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +26,10 @@ Answer = dict[str, Any]
 DAY = 86400
 UNIT_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": DAY}
 UNIT_SECONDS |= {"WEEK": 7 * DAY, "MONTH": 30 * DAY, "YEAR": 365 * DAY}
+# Penstock also names the rule that refused, or would have.
+ADDED_METADATA = ("rule", "shadow_rule")
 FILES_AT_ONCE = 20
 PATIENCE_SECONDS = 120
-DIFFERENCES_SHOWN = 10
 
 
 class Server:
@@ -58,8 +61,10 @@ class Server:
                 raise
             # envoyproxy/ratelimit gives all errors one code.
             return {"overallCode": "ERROR"}
-        # It also prints an override in a text format that is unstable on purpose.
-        for descriptor in answer.get("dynamicMetadata", {}).get("descriptors", []):
+        metadata = answer.setdefault("dynamicMetadata", {})
+        _drop(metadata, *ADDED_METADATA)
+        # envoyproxy/ratelimit prints an override in a text format that is unstable on purpose.
+        for descriptor in metadata.get("descriptors", []):
             if "limit" in descriptor:
                 descriptor["limit"] = "present"
         for header in answer.get("responseHeadersToAdd", []):
@@ -69,24 +74,31 @@ class Server:
 
 @dataclass
 class Comparison:
-    """Asks both servers in turn, and allows for a window that ends between their answers.
+    """Asks both servers about one file, and allows for a window that ends between their answers.
 
     Such a call may be charged to the old window on one side and to the new on the other. So until
-    the new one ends too, counts of that unit in that domain prove nothing and are left out.
+    the new one ends too, counts of that unit prove nothing and are left out.
     """
 
     servers: list[Server]
+    file: DescriptorFile
     totals: Counter[str] = field(default_factory=Counter)
-    _unsure_until: dict[tuple[str, str], int] = field(default_factory=dict)
+    _unsure_until: dict[str, int] = field(default_factory=dict)
 
-    def check(self, request: rls_pb2.RateLimitRequest) -> None:
+    def run(self, calls: int) -> None:
+        for server in self.servers:
+            server.wait_for(self.file)
+        for _ in range(calls):
+            self._check(self.file.call())
+
+    def _check(self, request: rls_pb2.RateLimitRequest) -> None:
         if (left := 1 - time.time() % 1) < 0.03:
             time.sleep(left)
         start = int(time.time())
         answers = [server.ask(request) for server in self.servers]
         end = int(time.time())
         for answer in answers:
-            self._drop_unsure(request.domain, answer, start, end)
+            self._drop_unsure(answer, start, end)
 
         self.totals["calls"] += 1
         self.totals[f"calls answered {answers[0].get('overallCode', 'near a boundary')}"] += 1
@@ -96,46 +108,23 @@ class Comparison:
             self.totals["statuses near a boundary"] += "code" not in status
         if answers[0] != answers[1]:
             self.totals["differences"] += 1
-            if self.totals["differences"] <= DIFFERENCES_SHOWN:
+            # A file's later differences mostly follow from its first.
+            if self.totals["differences"] == 1:
                 print(f"call: {MessageToDict(request)}\n  a: {answers[0]}\n  b: {answers[1]}")
 
-    def _drop_unsure(self, domain: str, answer: Answer, start: int, end: int) -> None:
+    def _drop_unsure(self, answer: Answer, start: int, end: int) -> None:
         for status in answer.get("statuses", []):
             unit = status.get("currentLimit", {}).get("unit")
             if (period := UNIT_SECONDS.get(unit)) is None:
                 continue
             if start // period != end // period:
-                self._unsure_until[domain, unit] = (end // period + 1) * period
+                self._unsure_until[unit] = (end // period + 1) * period
             if start != end:
                 _drop(status, "durationUntilReset")
                 _drop(answer, "responseHeadersToAdd")
-            if start < self._unsure_until.get((domain, unit), 0):
+            if start < self._unsure_until.get(unit, 0):
                 _drop(status, "code", "limitRemaining")
                 _drop(answer, "overallCode", "responseHeadersToAdd", "dynamicMetadata")
-
-    def run(self, files: list[DescriptorFile], calls_per_file: int) -> None:
-        """Makes half of the calls, reloads with other limits, and makes the rest."""
-        try:
-            for calls in (calls_per_file // 2, calls_per_file - calls_per_file // 2):
-                self._load(files)
-                for file in files:
-                    for _ in range(calls):
-                        self.check(file.call())
-                    file.revise()
-        finally:
-            for server in self.servers:
-                for file in files:
-                    server.remove(file.domain)
-        self.totals["files"] += len(files)
-
-    def _load(self, files: list[DescriptorFile]) -> None:
-        for file in files:
-            text = file.text()
-            for server in self.servers:
-                server.write(file.domain, text)
-        for file in files:
-            for server in self.servers:
-                server.wait_for(file)
 
 
 def _drop(fields: Answer, *names: str) -> None:
@@ -143,17 +132,33 @@ def _drop(fields: Answer, *names: str) -> None:
         fields.pop(name, None)
 
 
+def _compare_files(servers: list[Server], files: list[DescriptorFile], calls: int) -> Counter[str]:
+    """Makes half of each file's calls, reloads it with other limits, and makes the rest."""
+    comparisons = [Comparison(servers, file) for file in files]
+    try:
+        for half in (calls // 2, calls - calls // 2):
+            for file in files:
+                file.revise()
+                text = file.text()
+                for server in servers:
+                    server.write(file.domain, text)
+            # Domains share no counter, so only the calls within one need an order.
+            with ThreadPoolExecutor(len(files)) as pool:
+                list(pool.map(Comparison.run, comparisons, repeat(half)))
+    finally:
+        for server, file in product(servers, files):
+            server.remove(file.domain)
+    return sum((each.totals for each in comparisons), Counter(files=len(files)))
+
+
 def compare(servers: list[Server], seed: int, files: int, calls_per_file: int) -> Counter[str]:
-    comparison = Comparison(servers)
     # Domains are new each time, because counters outlive their files.
     run = uuid.uuid4().hex[:8]
+    made = [DescriptorFile(f"{run}-{number}", f"{seed}-{number}") for number in range(files)]
+    totals: Counter[str] = Counter()
     for first in range(0, files, FILES_AT_ONCE):
-        numbers = range(first, min(first + FILES_AT_ONCE, files))
-        comparison.run(
-            [DescriptorFile(f"{run}-{number}", f"{seed}-{number}") for number in numbers],
-            calls_per_file,
-        )
-    return comparison.totals
+        totals += _compare_files(servers, made[first : first + FILES_AT_ONCE], calls_per_file)
+    return totals
 
 
 def main() -> int:
