@@ -127,6 +127,8 @@ void KeepMetricLevels(std::span<const Attribute> entries, Decision::Descriptor& 
 }
 
 bool IsReplaced(const DescriptorRule& rule, std::span<const DescriptorMatch> matches) {
+  // envoyproxy/ratelimit reports an unlimited rule as such, whatever replaces it.
+  if (!rule.limit) return false;
   return !rule.given_name.empty() && std::ranges::any_of(matches, [&](const auto& other) {
     return other.rule != nullptr && std::ranges::count(other.rule->replaces, rule.given_name) > 0;
   });

@@ -65,7 +65,7 @@ void ExpectAnswer(const EnvoyResponse& response, const Value& expected) {
 TEST(DescriptorFile, PassesTheConformanceCases) {
   const Value cases = ParseJson(
       (std::ostringstream() << std::ifstream("tests/api/descriptor_files.json").rdbuf()).str());
-  EXPECT_EQ(Items(cases).size(), 32);
+  EXPECT_EQ(Items(cases).size(), 33);
   for (const Value& each : Items(cases)) {
     SCOPED_TRACE(At(each, "name").string_value());
     const std::vector<RuleFile> files = {{.text = At(each, "config").string_value()}};
