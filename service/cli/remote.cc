@@ -53,7 +53,8 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(const Remo
 
 absl::Status WithAdvice(const Remote& remote, const grpc::Status& status, bool connected) {
   const auto code = static_cast<absl::StatusCode>(status.error_code());
-  if (code == absl::StatusCode::kDeadlineExceeded) {
+  const bool timed_out = code == absl::StatusCode::kDeadlineExceeded;
+  if (timed_out && connected) {
     return {code, absl::StrCat("no answer from ", remote.address, " within ",
                                Spoken(remote.timeout), "\nAllow more time with --timeout.")};
   }
@@ -61,10 +62,13 @@ absl::Status WithAdvice(const Remote& remote, const grpc::Status& status, bool c
     return {code, absl::StrCat(remote.address, " does not offer this service\nCheck that ",
                                remote.address_flag, " names the right listener.")};
   }
-  if (code != absl::StatusCode::kUnavailable || connected) return {code, status.error_message()};
+  if (connected || (code != absl::StatusCode::kUnavailable && !timed_out)) {
+    return {code, status.error_message()};
+  }
   // The library's message ends with the cause, after its account of the attempts.
   constexpr std::string_view kCause = "last error: ";
-  std::string cause = status.error_message();
+  std::string cause =
+      timed_out ? "no connection within " + Spoken(remote.timeout) : status.error_message();
   if (const size_t at = cause.rfind(kCause); at != std::string::npos) {
     cause.erase(0, at + kCause.size());
   }

@@ -165,7 +165,12 @@ class TextReport {
       aside = absl::StrCat(" (the top ", top.size(), " of ", Grouped(std::ssize(tally)),
                            "; see --top)");
     }
-    return Heading(title, aside) + table.Render();
+    std::string text = Heading(title, aside) + table.Render();
+    if (std::ranges::any_of(top,
+                            [](const auto& entry) { return entry.caller.starts_with("key "); })) {
+      text += Paint(Tone::kFaint, "  These are fingerprints; --show-keys prints the keys.") + "\n";
+    }
+    return text;
   }
 
   std::string Difference(const Simulation& candidate) const {

@@ -89,14 +89,15 @@ std::string Spoken(Micros span) {
   using std::chrono::milliseconds;
   if (span == kNever) return "never";
   if (span == Micros::zero()) return "0s";
+  // Up, so that a wait is never understated.
+  milliseconds rest = std::chrono::ceil<milliseconds>(span);
+  if (span >= milliseconds(100)) span = rest;
   if (span < std::chrono::seconds(1)) {
     return absl::StrCat(static_cast<double>(span.count()) / 1000, "ms");
   }
   static constexpr std::array<std::pair<milliseconds, std::string_view>, 3> kUnits = {
       {{std::chrono::days(1), "d"}, {std::chrono::hours(1), "h"}, {std::chrono::minutes(1), "m"}}};
   std::vector<std::string> parts;
-  // Up, so that a wait is never understated.
-  milliseconds rest = std::chrono::ceil<milliseconds>(span);
   for (const auto& [unit, symbol] : kUnits) {
     if (rest >= unit) parts.push_back(absl::StrCat(rest / unit, symbol));
     rest %= unit;

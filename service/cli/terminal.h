@@ -23,7 +23,7 @@ std::string Counted(int64_t number, std::string_view noun);
 // "4.2%" of a part in its whole. Only none is "0%", and only all is "100%".
 std::string Percent(int64_t part, int64_t whole);
 
-// To the millisecond, or finer below one: "250ms", "1.3s", "2m 10s", "1d 12h". Or "never".
+// To the millisecond, or finer if short: "250ms", "1.3s", "2m 10s", "1d 12h". Or "never".
 std::string Spoken(Micros span);
 
 // "2027-01-01 00:00:59", in UTC.

@@ -48,7 +48,11 @@ std::string Describe(const Domain& domain) {
   }
   Table table;
   for (const RuleSummary& rule : summary.rules | std::views::take(kMostListed)) {
-    table.Add({rule.rule->name, rule.Line()});
+    // A descriptor's name already says what it counts by.
+    const std::string per = domain.policy && !rule.per.empty() ? " per " + rule.per : "";
+    table.Add({rule.rule->name,
+               absl::StrCat(rule.limit, per, rule.flags.empty() ? "" : " (" + rule.flags + ")")});
+    if (!rule.conditions.empty()) table.Add({"", rule.conditions}, Tone::kFaint);
   }
   if (summary.rules.size() > kMostListed) table.Add({"..."});
   return absl::StrCat("\n", Paint(Tone::kStrong, Printable(domain.name)), " (", KindOf(domain),

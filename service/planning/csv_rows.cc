@@ -58,6 +58,9 @@ class Splitter {
     }
   }
 
+  // Whether the last record had quoted text, without which it is one line.
+  bool has_quotes() const { return !unquoted_.empty(); }
+
  private:
   static size_t SkipSpaces(std::string_view text, size_t at) {
     while (at < text.size() && text[at] == ' ') ++at;
@@ -103,7 +106,7 @@ class CsvRows final : public Rows {
       status = FitToColumns(cells);
     }
     if (status.ok()) {
-      input_.SkipLine(*size, CountLineEnds(text.substr(0, *size)));
+      input_.SkipLine(*size, splitter_.has_quotes() ? CountLineEnds(text.substr(0, *size)) : 0);
     } else {
       input_.SkipLine();
     }

@@ -161,14 +161,13 @@ absl::StatusOr<RecordingSummary> PlayRecording(
   summary.columns = map->summary;
   RowMapper mapper(*std::move(map), options.time_format);
 
-  ReorderBuffer buffer(options.reorder_lines);
   Micros now{};
-  const auto play_earliest = [&] {
-    Request& request = buffer.Pop();
+  const auto play_in_order = [&](Request& request) {
     if (request.at < now) summary.late.Add(request.line);
     now = request.at = std::max(now, request.at);
     play(request);
   };
+  ReorderBuffer buffer(options.reorder_lines, play_in_order);
 
   std::vector<std::string_view> cells;
   Request request;
@@ -181,7 +180,6 @@ absl::StatusOr<RecordingSummary> PlayRecording(
       request.line = line;
       if (!request.call.ip.empty() && !IsAddress(request.call.ip)) summary.odd_addresses.Add(line);
       buffer.Push(request);
-      while (buffer.full()) play_earliest();
     } else if (options.strict || absl::IsFailedPrecondition(status)) {
       return absl::Status(status.code(), absl::StrCat("line ", line, ": ", status.message()));
     } else {
@@ -190,7 +188,7 @@ absl::StatusOr<RecordingSummary> PlayRecording(
     }
   }
   if (!input.status().ok()) return input.status();
-  while (!buffer.empty()) play_earliest();
+  buffer.Flush();
   summary.lines = input.line() - 1;
   return summary;
 }

@@ -32,26 +32,40 @@ void ReorderBuffer::Push(const Request& request) {
   });
   text_bytes_ += slot.bytes();
 
-  const Entry entry(request.at, request.line, &slot);
-  if (in_order_.empty() || in_order_.back() < entry) {
-    in_order_.push_back(entry);
-  } else {
-    stragglers_.push(entry);
+  entries_.push_back({.at = request.at, .slot = &slot});
+  while (entries_.size() >= capacity_ || text_bytes_ >= kMaxTextBytes) {
+    Release(std::max<size_t>(entries_.size() / kShares, 1));
   }
 }
 
-Request& ReorderBuffer::Pop() {
-  Slot* slot = nullptr;
-  if (stragglers_.empty() || (!in_order_.empty() && in_order_.front() < stragglers_.top())) {
-    slot = std::get<Slot*>(in_order_.front());
-    in_order_.pop_front();
-  } else {
-    slot = std::get<Slot*>(stragglers_.top());
-    stragglers_.pop();
+void ReorderBuffer::Release(size_t count) {
+  const auto fresh = entries_.begin() + static_cast<ptrdiff_t>(sorted_);
+  if (!std::ranges::is_sorted(fresh, entries_.end(), {}, &Entry::at)) {
+    std::ranges::stable_sort(fresh, entries_.end(), {}, &Entry::at);
   }
-  text_bytes_ -= slot->bytes();
-  free_.push_back(slot);
-  return slot->request;
+  if (fresh != entries_.end()) {
+    const auto overlap =
+        std::ranges::upper_bound(entries_.begin(), fresh, fresh->at, {}, &Entry::at);
+    std::ranges::inplace_merge(overlap, fresh, entries_.end(), {}, &Entry::at);
+  }
+
+  // Slots were written long ago, and have left the cache.
+  constexpr size_t kAhead = 4;
+  for (size_t i = 0; i < count; ++i) {
+    if (i + (2 * kAhead) < count) {
+      const Slot& far = *entries_[i + (2 * kAhead)].slot;
+      __builtin_prefetch(&far);
+      __builtin_prefetch(&far.request.call.method);
+      __builtin_prefetch(&far.attributes);
+      __builtin_prefetch(entries_[i + kAhead].slot->text.data());
+    }
+    Slot& slot = *entries_[i].slot;
+    sink_(slot.request);
+    text_bytes_ -= slot.bytes();
+    free_.push_back(&slot);
+  }
+  entries_.erase(entries_.begin(), entries_.begin() + static_cast<ptrdiff_t>(count));
+  sorted_ = entries_.size();
 }
 
 }  // namespace penstock

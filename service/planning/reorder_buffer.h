@@ -3,12 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <functional>
-#include <queue>
 #include <string>
-#include <tuple>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "service/planning/request.h"
 
 namespace penstock {
@@ -18,18 +16,16 @@ class ReorderBuffer {
  public:
   static constexpr size_t kMaxTextBytes = size_t{64} << 20;
 
-  explicit ReorderBuffer(size_t max_requests) : max_requests_(max_requests) {}
+  using Sink = absl::FunctionRef<void(Request&)>;
 
-  bool empty() const { return in_order_.empty() && stragglers_.empty(); }
-  bool full() const {
-    return in_order_.size() + stragglers_.size() >= max_requests_ || text_bytes_ >= kMaxTextBytes;
-  }
+  // A request finds its place if it is fewer than `depth` lines from it. `sink` must outlive this.
+  ReorderBuffer(size_t depth, Sink sink)
+      : capacity_(depth + (depth / (kShares - 1))), sink_(sink) {}
 
   // The names of the request's attributes are not copied.
   void Push(const Request& request);
 
-  // The earliest request, which lasts until the next Push. The buffer must not be empty.
-  Request& Pop();
+  void Flush() { Release(entries_.size()); }
 
  private:
   struct Slot {
@@ -39,16 +35,25 @@ class ReorderBuffer {
 
     size_t bytes() const { return text.size() + (attributes.size() * sizeof(Attribute)); }
   };
-  // Time, line and content.
-  using Entry = std::tuple<Micros, int64_t, Slot*>;
+  struct Entry {
+    Micros at;
+    Slot* slot;
+  };
 
-  size_t max_requests_;
+  // A full buffer lets go of one share at once. Sorting that many nearly ordered entries costs a
+  // fraction of what a heap would, and tells which slots to fetch ahead.
+  static constexpr size_t kShares = 8;
+
+  void Release(size_t count);
+
+  size_t capacity_;
+  Sink sink_;
   size_t text_bytes_ = 0;
   std::deque<Slot> slots_;
   std::vector<Slot*> free_;
-  // Most lines come in order, and so are spared the heap.
-  std::deque<Entry> in_order_;
-  std::priority_queue<Entry, std::vector<Entry>, std::greater<>> stragglers_;
+  std::vector<Entry> entries_;
+  // How many of them, from the first, are in order.
+  size_t sorted_ = 0;
 };
 
 }  // namespace penstock

@@ -19,10 +19,10 @@ class FileSource final : public ByteSource {
 
   absl::StatusOr<size_t> Read(std::span<char> buffer) override {
     const int size = gzread(file_.get(), buffer.data(), static_cast<unsigned>(buffer.size()));
-    if (size > 0) return static_cast<size_t>(size);
+    // A file that is cut short gives its last bytes and the error together.
     int error = Z_OK;
     gzerror(file_.get(), &error);
-    if (error == Z_OK) return 0;
+    if (error == Z_OK && size >= 0) return static_cast<size_t>(size);
     if (error == Z_ERRNO) return absl::ErrnoToStatus(errno, "cannot read it");
     return absl::DataLossError("the compressed data is damaged or cut short");
   }

@@ -6,6 +6,7 @@ filegroup(
         "envoy_proxy.py",
         "harness.py",
         "valkey.py",
+        "//docs:planning.md",
         "//examples",
         "//proto:sources",
     ],

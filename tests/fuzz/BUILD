@@ -11,3 +11,14 @@ fuzz_test(
         "@deps//:protobuf",
     ],
 )
+
+fuzz_test(
+    name = "recording",
+    srcs = ["recording_fuzz.cc"],
+    corpus = glob(["corpus/recording/*"]),
+    deps = [
+        "//service/planning:recording",
+        "//tests/planning:text_source",
+        "@deps//:absl",
+    ],
+)
