@@ -24,6 +24,7 @@ from tests.e2e.harness import (
     envoy_request,
     free_port,
     is_listening,
+    native_service,
     penstock,
     wait_until,
 )
@@ -46,6 +47,8 @@ fresh_names = map(str, itertools.count())
 def fleet(url, size=2, rules=RULES, **flags):
     """With a timeout that a loaded machine does not reach, unless `flags` set one."""
     flags = {"store": url, "store_timeout": "20s", **flags}
+    # Once, before many threads ask for it.
+    native_service()
     with contextlib.ExitStack() as stack:
         yield [stack.enter_context(Server(rules, **flags)) for _ in range(size)]
 
@@ -265,11 +268,9 @@ def test_a_sentinel_failover_keeps_the_counts():
 def test_a_cluster_is_resharded_and_fails_over():
     with valkey.cluster() as nodes, fleet(f"redis+cluster://{nodes[0].address}") as servers:
         with Load(servers) as load:
-            giver, taker = (node.run("cluster", "myid") for node in nodes[1:3])
-            move = ["--cluster-from", giver, "--cluster-to", taker, "--cluster-slots", 600]
-            nodes[1].run("--cluster", "reshard", nodes[1].address, *move, "--cluster-yes")
-            load.goes_on()
-        assert "MOVED" in nodes[1].run("info", "errorstats")
+            for slot in sorted(nodes[1].some_slots_in_use())[:3]:
+                valkey.move_slot(slot, nodes[1], nodes[2], meanwhile=load.goes_on)
+            nodes[1].wait_for("MOVED", "info", "errorstats")
         wait_until(lambda: load.charged() == load.answered(), "every call to be charged once")
 
         with Load(servers) as more:

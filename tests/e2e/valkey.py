@@ -46,6 +46,9 @@ class Valkey:
     def wait_for(self, text, *words):
         wait_until(lambda: text in self.run(*words), f"'{text}' in {words}")
 
+    def some_slots_in_use(self):
+        return {self.run("cluster", "keyslot", key) for key in self.run("keys", "*").split()[:9]}
+
     def __enter__(self):
         return self
 
@@ -97,3 +100,15 @@ def cluster():
             node.wait_for("cluster_state:ok", "cluster", "info")
             node.wait_for("slave", "cluster", "nodes")
         yield nodes
+
+
+def move_slot(slot, giver, taker, meanwhile):
+    """Reshards as `valkey-cli --cluster reshard` does, and calls `meanwhile` halfway."""
+    taker_id = taker.run("cluster", "myid")
+    taker.run("cluster", "setslot", slot, "importing", giver.run("cluster", "myid"))
+    giver.run("cluster", "setslot", slot, "migrating", taker_id)
+    meanwhile()
+    while key := giver.run("cluster", "getkeysinslot", slot, 1):
+        giver.run("migrate", "127.0.0.1", taker.port, key, 0, PATIENCE * 1000)
+    for node in (taker, giver):
+        node.run("cluster", "setslot", slot, "node", taker_id)
