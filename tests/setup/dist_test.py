@@ -1,4 +1,4 @@
-"""The release archive, unpacked elsewhere and run by an ordinary user, and the files that deploy it."""
+"""The release archive, unpacked elsewhere and run by an ordinary user, and its deployment files."""
 
 import configparser
 import contextlib
