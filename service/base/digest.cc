@@ -26,19 +26,12 @@ Digest FromBytes(const void* bytes) {
   return {.high = absl::byteswap(words[0]), .low = absl::byteswap(words[1])};
 }
 
-Digest Finalise(SHA256_CTX& context) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> bytes{};
-  SHA256_Final(bytes.data(), &context);
-  return FromBytes(bytes.data());
-}
-
 }  // namespace
 
 Digest Digest::Of(std::string_view bytes) {
-  SHA256_CTX context;
-  SHA256_Init(&context);
-  SHA256_Update(&context, bytes.data(), bytes.size());
-  return Finalise(context);
+  DigestBuilder builder;
+  if (!bytes.empty()) builder.Append(bytes.data(), bytes.size());
+  return builder.Finish();
 }
 
 std::optional<Digest> Digest::FromHex(std::string_view hex) {
@@ -54,8 +47,6 @@ std::string Digest::Hex() const {
   return absl::StrCat(absl::Hex(high, absl::kZeroPad16), absl::Hex(low, absl::kZeroPad16));
 }
 
-DigestBuilder::DigestBuilder() { SHA256_Init(&context_); }
-
 DigestBuilder& DigestBuilder::Add(std::string_view text) {
   constexpr uint8_t kLong = 0xff;
   if (text.size() < kLong) {
@@ -63,25 +54,31 @@ DigestBuilder& DigestBuilder::Add(std::string_view text) {
   } else {
     AddTag(static_cast<char>(kLong)).Add(uint64_t{text.size()});
   }
-  SHA256_Update(&context_, text.data(), text.size());
-  return *this;
+  return text.empty() ? *this : Append(text.data(), text.size());
 }
 
-DigestBuilder& DigestBuilder::Add(const Digest& digest) {
-  SHA256_Update(&context_, &digest, sizeof digest);
-  return *this;
+void DigestBuilder::AppendPastBlock(const void* bytes, size_t count) {
+  if (!context_) {
+    SHA256_Init(&context_.emplace());
+    SHA256_Update(&*context_, block_.data(), size_);
+  }
+  SHA256_Update(&*context_, bytes, count);
 }
 
-DigestBuilder& DigestBuilder::Add(uint64_t number) {
-  SHA256_Update(&context_, &number, sizeof number);
-  return *this;
+Digest DigestBuilder::Finish() {
+  if (context_) {
+    SHA256_Final(block_.data(), &*context_);
+    return FromBytes(block_.data());
+  }
+  // A one bit, zeros, and the length in bits.
+  block_[size_] = 0x80;
+  const uint64_t length = absl::byteswap(uint64_t{size_} * 8);
+  std::memcpy(&block_[kOneBlock + 1], &length, sizeof length);
+  SHA256_CTX context;
+  SHA256_Init(&context);
+  SHA256_Transform(&context, block_.data());
+  return {.high = (uint64_t{context.h[0]} << 32U) | context.h[1],
+          .low = (uint64_t{context.h[2]} << 32U) | context.h[3]};
 }
-
-DigestBuilder& DigestBuilder::AddTag(char tag) {
-  SHA256_Update(&context_, &tag, 1);
-  return *this;
-}
-
-Digest DigestBuilder::Finish() { return Finalise(context_); }
 
 }  // namespace penstock
