@@ -7,7 +7,10 @@ cc_library(
     name = "spelling",
     srcs = ["spelling.cc"],
     hdrs = ["spelling.h"],
-    deps = ["@deps//:absl"],
+    deps = [
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
 )
 
 cc_library(
@@ -55,7 +58,7 @@ cc_library(
         "limit_reader.h",
         "yaml.h",
     ],
-    visibility = ["//visibility:private"],
+    visibility = ["//service/admin:__pkg__"],
     deps = [
         ":limit_syntax",
         ":spelling",

@@ -210,7 +210,12 @@ std::vector<Dimension> ReadDimensions(FileReader& reader, const YamlNode& node) 
 }
 
 Digest ReadKey(FileReader& reader, const YamlNode& node) {
-  return reader.Take(node, ParseKey(reader.Text(node, "a key")));
+  const std::string_view text = reader.Text(node, "a key");
+  // Pasted along with a key, these would quietly leave the real one unlisted.
+  if (absl::StrContains(text, "\u00a0") || absl::StrContains(text, "\u200b")) {
+    reader.Fail(node, "this key has a no-break or zero-width space in it");
+  }
+  return reader.Take(node, ParseKey(text));
 }
 
 uint16_t ReadPlanName(FileReader& reader, const YamlNode& node, const PolicyModel& model,

@@ -9,6 +9,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "service/base/digest.h"
 #include "service/rules/address.h"
 #include "service/rules/endpoints.h"
@@ -38,7 +39,7 @@ inline constexpr size_t kSubjects = static_cast<size_t>(Subject::kQuery) + 1;
 struct Condition {
   Subject subject = Subject::kListed;
   // Ascending.
-  std::vector<Term> terms;
+  absl::InlinedVector<Term, 4> terms;
   // For a query parameter or a custom attribute, its Values::present.
   Term name = 0;
   // For people: "endpoint is GET /v1/links". It has no API key.

@@ -101,7 +101,7 @@ void EndpointIndex::Add(const EndpointTemplate& endpoint, uint32_t id) {
     at = child;
     if (at == nodes_.size()) nodes_.emplace_back();
   }
-  std::vector<Ending>& endings = endpoint.open_ended ? nodes_[at].open : nodes_[at].closed;
+  Endings& endings = endpoint.open_ended ? nodes_[at].open : nodes_[at].closed;
   endings.push_back({.method = endpoint.method, .id = id});
   // HEAD before GET, and both before any method.
   std::ranges::sort(endings, std::ranges::greater(), &Ending::method);
@@ -125,7 +125,7 @@ void EndpointIndex::Find(std::string_view method, std::string_view path,
 // NOLINTNEXTLINE(misc-no-recursion)
 void EndpointIndex::Search(const Node& node, std::string_view method, std::string_view rest,
                            std::vector<uint32_t>& ids) const {
-  const auto append = [&](const std::vector<Ending>& endings) {
+  const auto append = [&](const Endings& endings) {
     for (const Ending& ending : endings) {
       if (Covers(ending.method, method)) ids.push_back(ending.id);
     }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "service/rules/wildcards.h"
 
@@ -47,14 +48,16 @@ class EndpointIndex {
     uint32_t id = 0;
   };
 
+  using Endings = absl::InlinedVector<Ending, 1>;
+
   // Children are places in `nodes_`, where zero is the root and so means none.
   struct Node {
     absl::flat_hash_map<std::string, uint32_t> literal;
     absl::flat_hash_map<std::string, uint32_t> partial;
     Wildcards partial_index;
     uint32_t any = 0;
-    std::vector<Ending> closed;
-    std::vector<Ending> open;
+    Endings closed;
+    Endings open;
   };
 
   void Search(const Node& node, std::string_view method, std::string_view rest,

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
 
@@ -114,6 +115,22 @@ std::vector<Limit> ReadLimits(FileReader& reader, const YamlNode& node, const Fi
     reader.Fail(node, absl::StrCat("more than ", kMaxStackedLimits, " limits in one list"));
   }
   return limits;
+}
+
+absl::StatusOr<std::vector<Limit>> ParseLimits(std::string_view yaml) {
+  constexpr std::string_view kName = "limit";
+  const absl::StatusOr<YamlDocument> document = YamlDocument::Parse(kName, yaml);
+  absl::Status status = document.status();
+  if (status.ok()) {
+    std::vector<std::string> warnings;
+    FileReader reader(kName, *document, warnings);
+    std::vector<Limit> limits = ReadLimits(reader, document->root(), {});
+    if (reader.ok()) return limits;
+    status = reader.status();
+  }
+  // One line needs no number.
+  return absl::InvalidArgumentError(
+      absl::StripPrefix(status.message(), absl::StrCat(kName, ":1: ")));
 }
 
 }  // namespace penstock

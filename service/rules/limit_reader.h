@@ -33,4 +33,7 @@ void CheckLimit(FileReader& reader, const YamlNode& node, const Limit& limit);
 // `settings` are the fields beside `node`, which apply to each bare rate.
 std::vector<Limit> ReadLimits(FileReader& reader, const YamlNode& node, const Fields& settings);
 
+// The same from YAML text of its own, such as "{limit: 5/s, burst: 10}".
+absl::StatusOr<std::vector<Limit>> ParseLimits(std::string_view yaml);
+
 }  // namespace penstock

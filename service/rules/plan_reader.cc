@@ -62,6 +62,8 @@ class KeyReader {
       ReadFields(reader_.Mapping(node, "a key's entry", kSecret), key);
     } else if (IsLimit(node)) {
       key.own_limits = Keep(ReadLimits(reader_, node, {}));
+    } else if (node.is_list()) {
+      reader_.Fail(node, "each item of this list must be a limit, such as 600/minute");
     } else if (!reader_.document().IsNull(node)) {
       key.plan = ReadPlanName(reader_, node, model_, kSecret);
     }
@@ -71,9 +73,12 @@ class KeyReader {
   // As against the name of a plan. Whatever else it is may be a key, and so must
   // not reach the limit parser, whose errors quote it.
   bool IsLimit(const YamlNode& node) const {
-    const std::string_view text = reader_.document().Text(node);
-    return node.is_list() ||
-           (!model_.plan_places.contains(text) && (text == "unlimited" || ParseLimit(text).ok()));
+    if (reader_.document().IsNull(node)) return false;
+    return std::ranges::all_of(reader_.Items(node), [this](const YamlNode& item) {
+      const std::string_view text = reader_.document().Text(item);
+      return item.is_mapping() ||
+             (!model_.plan_places.contains(text) && (text == "unlimited" || ParseLimit(text).ok()));
+    });
   }
 
   void ReadFields(const Fields& fields, ListedKey& key) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
 #include "service/rules/buckets.h"
 #include "service/rules/call_facts.h"
 #include "service/rules/policy_model.h"
@@ -24,6 +26,15 @@ const Override* FindOverride(const Digest& key, const KeyOverrides* overrides, c
   if (found == overrides->end()) return nullptr;
   const Micros expiry = found->second.expires_at;
   return expiry == kNever || clock.Now().wall < expiry ? &found->second : nullptr;
+}
+
+// Among thousands, a rule is seldom in the cache. It can arrive while an earlier
+// rule's bucket is digested.
+void Prefetch(const PolicyRule& rule) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(&rule, 1));
+  for (size_t at = 0; at < bytes.size(); at += ABSL_CACHELINE_SIZE) {
+    absl::PrefetchToLocalCache(&bytes[at]);
+  }
 }
 
 void SetPlan(const Plan& plan, Caller& caller) {
@@ -48,7 +59,7 @@ void ApplyOverride(const PolicyModel& model, const Override& change, Caller& cal
 }
 
 void Apply(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
-  std::span<const Limit> limits = rule.follows_plan ? match.caller.limits : rule.limits;
+  std::span<const Limit> limits = rule.follows_plan ? match.caller.limits : std::span(rule.limits);
   if (limits.empty()) return;
   if (MissingDimension(rule, facts) != nullptr) {
     match.skipped.push_back(&rule);
@@ -118,6 +129,7 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
                             .bucket = DigestBuilder().Add(model.ban.id).Finish()});
   } else {
     model.index.Find(facts, scratch.candidates);
+    for (const uint32_t place : scratch.candidates) Prefetch(model.rules[place]);
     for (const uint32_t place : scratch.candidates) {
       const PolicyRule& rule = model.rules[place];
       if (facts.FirstUnmet(rule.when) == nullptr && !facts.Exempts(rule.unless)) {
@@ -140,6 +152,10 @@ std::vector<const Rule*> Policy::Rules() const {
   for (const PolicyRule& rule : model_->rules) rules.push_back(&rule);
   rules.push_back(&model_->ban);
   return rules;
+}
+
+bool Policy::FollowsPlans() const {
+  return std::ranges::any_of(model_->rules, &PolicyRule::follows_plan);
 }
 
 bool Policy::HasMeter(std::string_view name) const { return model_->meters.contains(name); }

@@ -88,6 +88,9 @@ class Policy {
 
   DomainSummary Summarise() const;
 
+  // Whether any rule has `limit: plan`.
+  bool FollowsPlans() const;
+
   bool HasMeter(std::string_view name) const;
 
   struct LeaseRule {

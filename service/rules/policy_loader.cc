@@ -31,6 +31,22 @@ constexpr std::array<std::string_view, 2> kScopes = {"shared", "local"};
 constexpr std::string_view kBanName = "banned";
 constexpr Micros kDefaultLease = std::chrono::minutes(1);
 
+Rule::Owner OwnerOf(std::span<const Dimension> per) {
+  using enum Dimension::Kind;
+  const auto has = [per](Dimension::Kind kind) {
+    return std::ranges::count(per, kind, &Dimension::kind) > 0;
+  };
+  if (has(kIp) || has(kAttribute)) return Rule::Owner::kValue;
+  if (has(kKey)) return Rule::Owner::kKey;
+  return has(kWorkspace) ? Rule::Owner::kWorkspace : Rule::Owner::kEveryone;
+}
+
+// Into the rule's own storage, which keeps a short list beside its other fields.
+template <typename Item, typename List>
+void MoveInto(std::vector<Item> items, List& list) {
+  list.assign(std::make_move_iterator(items.begin()), std::make_move_iterator(items.end()));
+}
+
 class PolicyLoader {
  public:
   explicit PolicyLoader(FileReader& reader) : reader_(reader) {}
@@ -102,12 +118,12 @@ class PolicyLoader {
     PolicyRule rule;
     ReadIdentity(node, fields, rule);
     if (const YamlNode* per = fields.Find("per")) {
-      rule.per = ReadDimensions(reader_, *per);
+      MoveInto(ReadDimensions(reader_, *per), rule.per);
     } else {
       reader_.Fail(node, "per is missing; write per: [key], or per: [] for one bucket for all");
     }
     if (const YamlNode* when = fields.Find("when")) {
-      rule.when = ReadConditions(reader_, *when, *model_);
+      MoveInto(ReadConditions(reader_, *when, *model_), rule.when);
     }
     if (const YamlNode* unless = fields.Find("unless")) {
       rule.unless = ReadConditions(reader_, *unless, *model_);
@@ -121,9 +137,10 @@ class PolicyLoader {
     } else {
       reader_.Fail(node, absl::StrCat("rule ", Quoted(rule.name), " needs limit or concurrent"));
     }
-    rule.counts_by_key = std::ranges::count(rule.per, Dimension::Kind::kKey, &Dimension::kind) > 0;
-    rule.whole_key = rule.counts_by_key && rule.per.size() == 1 && rule.when.empty() &&
-                     rule.unless.empty() && rule.meter.empty() && !fields.Find("concurrent");
+    rule.owner = OwnerOf(rule.per);
+    rule.whole_key = rule.owner == Rule::Owner::kKey && rule.per.size() == 1 && rule.when.empty() &&
+                     rule.unless.empty() && rule.meter.empty() &&
+                     fields.Find("concurrent") == nullptr;
     model_->rules.push_back(std::move(rule));
   }
 
@@ -192,7 +209,7 @@ class PolicyLoader {
       }
       return;
     }
-    rule.limits = ReadLimits(reader_, node, fields);
+    MoveInto(ReadLimits(reader_, node, fields), rule.limits);
     for (Limit& limit : rule.limits) limit.runs_into_debt = !rule.meter.empty();
   }
 

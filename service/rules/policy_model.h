@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
 #include "service/algorithms/limit.h"
 #include "service/base/digest.h"
 #include "service/rules/conditions.h"
@@ -28,14 +29,15 @@ struct Dimension {
   friend auto operator<=>(const Dimension&, const Dimension&) = default;
 };
 
+// Short lists are inline: among thousands of rules, each pointer is a cache miss.
 struct PolicyRule : Rule {
   // Sorted, so that the order in the file has no bearing on the bucket.
-  std::vector<Dimension> per;
+  absl::InlinedVector<Dimension, 1> per;
   // The cheapest first.
-  std::vector<Condition> when;
+  absl::InlinedVector<Condition, 1> when;
   std::vector<Condition> unless;
   // Empty if the rule is unlimited or follows the plan.
-  std::vector<Limit> limits;
+  absl::InlinedVector<Limit, 1> limits;
   bool follows_plan = false;
   int ipv6_prefix = 0;
 };

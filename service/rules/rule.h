@@ -7,6 +7,10 @@ namespace penstock {
 
 // What a policy's rule and a descriptor file's limit have in common.
 struct Rule {
+  // Whose each of its buckets is, from the widest to the narrowest. kValue is an
+  // address, a custom attribute or a descriptor.
+  enum class Owner : uint8_t { kEveryone, kWorkspace, kKey, kValue };
+
   // Derived from the domain and the rule's name or place in the tree alone, so
   // that it survives edits, reloads and restarts, and agrees across instances.
   uint64_t id = 0;
@@ -22,8 +26,7 @@ struct Rule {
   bool shadow = false;
   // `scope: local`.
   bool local = false;
-  // Policies only: its `per` has `key`.
-  bool counts_by_key = false;
+  Owner owner = Owner::kValue;
   // Policies only: a rate `per: [key]` with no conditions, which counts all of a key's calls.
   bool whole_key = false;
 

@@ -68,7 +68,10 @@ uint32_t RuleIndex::Build(std::vector<Unfiled> rules, size_t depth) {
       node.subjects.push_back(rarest->subject);
     }
   }
-  for (auto& [term, file] : files) node.children[term] = Build(std::move(file), depth + 1);
+  for (auto& [term, file] : files) {
+    node.children[term] = file.size() == 1 ? Child{.place = file.front().rule, .is_rule = true}
+                                           : Child{.place = Build(std::move(file), depth + 1)};
+  }
   nodes_[place] = std::move(node);
   return place;
 }
@@ -87,7 +90,12 @@ void RuleIndex::Visit(const Node& node, CallFacts& facts, std::vector<uint32_t>&
   for (const Subject subject : node.subjects) {
     for (const Term term : facts.Terms(subject)) {
       const auto child = node.children.find(term);
-      if (child != node.children.end()) Visit(nodes_[child->second], facts, candidates);
+      if (child == node.children.end()) continue;
+      if (child->second.is_rule) {
+        candidates.push_back(child->second.place);
+      } else {
+        Visit(nodes_[child->second.place], facts, candidates);
+      }
     }
   }
 }

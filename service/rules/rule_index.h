@@ -27,12 +27,18 @@ class RuleIndex {
   void Find(CallFacts& facts, std::vector<uint32_t>& candidates) const;
 
  private:
+  // Most terms lead to one rule, which then needs no node.
+  struct Child {
+    // In `nodes_`, or among the rules.
+    uint32_t place = 0;
+    bool is_rule = false;
+  };
+
   struct Node {
     std::vector<uint32_t> rules;
     // Of the children's terms.
     std::vector<Subject> subjects;
-    // Places in `nodes_`.
-    absl::flat_hash_map<Term, uint32_t> children;
+    absl::flat_hash_map<Term, Child> children;
   };
 
   struct Unfiled;

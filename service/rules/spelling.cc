@@ -8,6 +8,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "utf8_validity.h"
 
 namespace penstock {
 namespace {
@@ -67,15 +68,11 @@ std::string SpellingHint(std::string_view word, std::span<const std::string_view
 }
 
 std::string Quoted(std::string_view text) {
-  size_t kept = std::min(text.size(), kLongestWord);
-  const auto continues_character = [](char byte) {
-    return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U;
-  };
-  while (kept > 0 && kept < text.size() && continues_character(text[kept])) {
-    --kept;
-  }
-  return absl::StrCat("'", absl::Utf8SafeCHexEscape(text.substr(0, kept)),
-                      kept < text.size() ? "...'" : "'");
+  const std::string_view start = text.substr(0, kLongestWord);
+  const std::string_view valid = start.substr(0, utf8_range::SpanStructurallyValid(start));
+  return absl::StrCat("'", absl::Utf8SafeCHexEscape(valid),
+                      absl::CHexEscape(start.substr(valid.size())),
+                      start.size() < text.size() ? "...'" : "'");
 }
 
 }  // namespace penstock

@@ -20,7 +20,7 @@ std::optional<std::string_view> NearestSpelling(std::string_view word,
 // the first few candidates.
 std::string SpellingHint(std::string_view word, std::span<const std::string_view> candidates);
 
-// A user's text for a one-line message: in quotes, escaped, and cut if long.
+// A user's text for a one-line message: in quotes, escaped to be UTF-8, and cut if long.
 std::string Quoted(std::string_view text);
 
 }  // namespace penstock

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 
 namespace penstock {
@@ -39,7 +40,7 @@ class Wildcards {
 
   // The literal parts that are looked for in one place.
   struct Parts {
-    absl::flat_hash_map<std::string, std::vector<uint32_t>> patterns;
+    absl::flat_hash_map<std::string, absl::InlinedVector<uint32_t, 2>> patterns;
     // Distinct and ascending.
     std::vector<size_t> lengths;
     std::bitset<256> first_bytes;

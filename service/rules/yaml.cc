@@ -56,11 +56,15 @@ void SetInput(yaml_parser_t& parser, std::string_view text) {
 
 uint32_t LineOf(const yaml_mark_t& mark) { return static_cast<uint32_t>(mark.line + 1); }
 
+int64_t LineAt(std::string_view text, size_t offset) {
+  return std::ranges::count(text.substr(0, offset), '\n') + 1;
+}
+
 // "line: cause".
 std::string DescribeProblem(const yaml_parser_t& parser, std::string_view text) {
   const std::string_view problem = parser.problem == nullptr ? "out of memory" : parser.problem;
   if (parser.error == YAML_READER_ERROR) {
-    const auto line = std::ranges::count(text.substr(0, parser.problem_offset), '\n') + 1;
+    const auto line = LineAt(text, parser.problem_offset);
     return absl::StrCat(line, ": ", problem, "; save the file as UTF-8 text");
   }
   std::string description = absl::StrCat(LineOf(parser.problem_mark), ": bad YAML: ", problem);
@@ -70,6 +74,10 @@ std::string DescribeProblem(const yaml_parser_t& parser, std::string_view text) 
   }
   if (absl::StrContains(problem, "cannot start any token")) {
     absl::StrAppend(&description, "; indent with spaces, not tabs, and quote odd values");
+  }
+  if (const size_t at = text.find("\u00a0"); at != std::string_view::npos) {
+    absl::StrAppend(&description, "; line ", LineAt(text, at),
+                    " has a no-break space, which YAML does not take for a space");
   }
   return description;
 }

@@ -22,3 +22,15 @@ fuzz_test(
         "@deps//:absl",
     ],
 )
+
+fuzz_test(
+    name = "rules",
+    srcs = ["rules_fuzz.cc"],
+    corpus = glob(["corpus/rules/*"]),
+    deps = [
+        "//service/base:clock",
+        "//service/rules",
+        "//service/rules:matchers",
+        "@deps//:absl",
+    ],
+)

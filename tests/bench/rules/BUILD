@@ -1,0 +1,10 @@
+cc_binary(
+    name = "match_bench",
+    srcs = ["match_bench.cc"],
+    tags = ["no-sanitizer"],
+    deps = [
+        "//service/base:clock",
+        "//service/rules",
+        "@deps//:absl",
+    ],
+)

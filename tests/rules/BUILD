@@ -1,0 +1,26 @@
+load("//bazel:defs.bzl", "unit_test")
+
+unit_test(
+    name = "rules_test",
+    srcs = [
+        "descriptor_test.cc",
+        "policy_file_test.cc",
+        "policy_match_test.cc",
+        "rules_fixture.cc",
+        "rules_fixture.h",
+        "syntax_test.cc",
+        "watcher_test.cc",
+    ],
+    data = [
+        "//examples:descriptors.yaml",
+        "//examples:policy.yaml",
+    ],
+    deps = [
+        "//service/base:clock",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/rules:matchers",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)
