@@ -9,9 +9,13 @@ namespace penstock {
 
 // Who calls what, for the commands that ask about a call.
 struct CallFlags {
-  void Declare(Flags& flags) {
+  void DeclareKey(Flags& flags) {
     flags.Text({"--domain", "NAME", "The rule file's domain, if there are several"}, domain);
     flags.Text({"--key", "KEY", "The caller's API key"}, key);
+  }
+
+  void Declare(Flags& flags) {
+    DeclareKey(flags);
     flags.Text({"--ip", "ADDRESS", "The caller's address"}, ip);
     flags.Text({"--endpoint", "ENDPOINT", "Such as 'GET /v1/links?page=2'"}, endpoint);
     flags.NamedValues({"--attribute", "NAME=VALUE", "A custom attribute; may be repeated"},

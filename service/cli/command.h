@@ -51,5 +51,10 @@ std::unique_ptr<Command> MakeCheckCommand();
 std::unique_ptr<Command> MakeValidateCommand();
 std::unique_ptr<Command> MakeCalcCommand();
 std::unique_ptr<Command> MakeSimulateCommand();
+std::unique_ptr<Command> MakeExplainCommand();
+std::unique_ptr<Command> MakeUsageCommand();
+std::unique_ptr<Command> MakeTopCommand();
+std::unique_ptr<Command> MakeResetCommand();
+std::unique_ptr<Command> MakeOverrideCommand();
 
 }  // namespace penstock

@@ -32,6 +32,11 @@ Commands AllCommands() {
            MakeValidateCommand,
            MakeCalcCommand,
            MakeSimulateCommand,
+           MakeExplainCommand,
+           MakeUsageCommand,
+           MakeTopCommand,
+           MakeResetCommand,
+           MakeOverrideCommand,
        }) {
     commands.push_back(make());
   }

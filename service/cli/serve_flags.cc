@@ -21,7 +21,7 @@ void DeclareListeners(Flags& flags, ServeOptions& options) {
   flags.Text({"--admin", "ADDRESS",
               "The admin service, or 'off' (default: admin.sock in the state directory)"},
              options.admin);
-  flags.Text({"--admin-token-file", "FILE", "The token that admin calls over TCP must bring"},
+  flags.Text({"--admin-token-file", "FILE", "The token that admin calls must bring"},
              options.admin_token_file);
   flags.Text({"--tls-cert", "FILE", "Serve TLS with this certificate chain"}, options.tls_cert);
   flags.Text({"--tls-key", "FILE", "Its private key"}, options.tls_key);

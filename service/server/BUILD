@@ -31,6 +31,8 @@ cc_library(
 cc_library(
     name = "server",
     srcs = [
+        "admin_site.cc",
+        "admin_site.h",
         "housekeeper.cc",
         "housekeeper.h",
         "serve.cc",
@@ -42,6 +44,9 @@ cc_library(
         ":options",
         ":usable_cpus",
         ":workers",
+        "//service/admin",
+        "//service/admin:access",
+        "//service/admin:overrides",
         "//service/api:envoy_service",
         "//service/api:http_service",
         "//service/api:native_service",

@@ -55,6 +55,8 @@ absl::Status Server::Start() {
   if (absl::Status loaded = LoadState(); !loaded.ok()) return loaded;
 
   StartWorkers(*rules);
+  admin_.emplace(options_, *workers_, clock_, state_dir_.get(), redis_);
+  if (absl::Status loaded = admin_->LoadOverrides(); !loaded.ok()) return loaded;
   transport_.emplace(workers_->loops());
   collector_ = telemetry_.AddCollector([this](MetricSink& sink) { Collect(sink); });
   watcher_.Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
@@ -135,6 +137,7 @@ absl::Status Server::OpenPorts() {
   serve_http("dashboard", options_.dashboard, [this](Worker& worker) {
     return telemetry_.DashboardHandler(worker.loop, options_.dashboard);
   });
+  note("admin", admin_->Listen(main_loop_, telemetry_));
   if (status.ok()) LOG(INFO) << "Serving" << fields << Field("threads", thread_count_);
   return status;
 }
@@ -167,6 +170,7 @@ void Server::FailHealthChecks() {
 absl::Status Server::Stop() {
   FailHealthChecks();
   transport_->Stop(kStopGrace);
+  admin_.reset();
   housekeeper_.reset();
   const absl::Status saved = snapshots_ != nullptr ? snapshots_->SaveAtExit() : absl::OkStatus();
   if (saved.ok()) LOG(INFO) << "Stopped";

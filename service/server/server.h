@@ -9,6 +9,7 @@
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
 #include "service/rules/watcher.h"
+#include "service/server/admin_site.h"
 #include "service/server/housekeeper.h"
 #include "service/server/options.h"
 #include "service/server/workers.h"
@@ -62,6 +63,7 @@ class Server {
   std::unique_ptr<Snapshots> snapshots_;
   std::optional<Housekeeper> housekeeper_;
   std::optional<Workers> workers_;
+  std::optional<AdminSite> admin_;
   std::optional<Transport> transport_;
   std::unique_ptr<Telemetry::Registration> collector_;
   RuleWatcher watcher_;

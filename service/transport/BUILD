@@ -61,6 +61,10 @@ cc_library(
         "tls_files.h",
         "worker.h",
     ],
+    visibility = [
+        "//service/admin:__pkg__",
+        "//tests:__subpackages__",
+    ],
     deps = [
         ":listener",
         "//service/base:event_loop",

@@ -1,0 +1,93 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+# Operators call seldom, so a quick build matters more here than quick code.
+COPTS = ["-O1"]
+
+cc_library(
+    name = "access",
+    srcs = ["access.cc"],
+    hdrs = ["access.h"],
+    deps = ["@deps//:absl"],
+)
+
+cc_library(
+    name = "subject",
+    srcs = ["subject.cc"],
+    hdrs = ["subject.h"],
+    copts = COPTS,
+    deps = [
+        "//proto:admin",
+        "//service/base:clock",
+        "//service/limiter",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/rules:spelling",
+        "//service/telemetry:history",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "overrides",
+    srcs = [
+        "local_storage.cc",
+        "override_book.cc",
+        "shared_storage.cc",
+    ],
+    hdrs = [
+        "override_book.h",
+        "override_storage.h",
+    ],
+    copts = COPTS,
+    deps = [
+        "//proto:admin",
+        "//service/base:clock",
+        "//service/base:digest",
+        "//service/base:event_loop",
+        "//service/rules",
+        "//service/rules:yaml",
+        "//service/state:state_dir",
+        "//service/store/redis:config",
+        "//service/store/redis:shared_map",
+        "//service/telemetry:logging",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "admin",
+    srcs = [
+        "admin.cc",
+        "admin.h",
+        "admin_listener.cc",
+        "bucket_access.cc",
+        "bucket_access.h",
+    ],
+    hdrs = [
+        "admin_listener.h",
+        "admin_parts.h",
+    ],
+    copts = COPTS,
+    deps = [
+        ":access",
+        ":overrides",
+        ":subject",
+        "//proto:admin_grpc",
+        "//service/api:answer",
+        "//service/base:event_loop",
+        "//service/limiter",
+        "//service/rules:limit_syntax",
+        "//service/rules:spelling",
+        "//service/telemetry",
+        "//service/telemetry:logging",
+        "//service/transport:connections",
+        "//service/transport:listener",
+        "@deps//:absl",
+        "@deps//:grpc_reflection",
+        "@deps//:libevent",
+    ],
+)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "service/admin/admin_parts.h"
+#include "service/base/event_loop.h"
+#include "service/transport/tls_files.h"
+
+namespace penstock {
+
+// Serves penstock.v1.Admin, with reflection, from a gRPC server that is apart from
+// the decision port's. It belongs to the thread of its loop, which only accepts.
+class AdminListener {
+ public:
+  struct Options {
+    // A Unix socket is for its owner and root only. TCP needs a token or
+    // `tls.client_ca`.
+    std::string address;
+    // If set, every call must bring the token in it.
+    std::string token_file;
+    // For TCP only.
+    TlsFiles tls;
+  };
+
+  static absl::StatusOr<std::unique_ptr<AdminListener>> Open(EventLoop& loop, Options options,
+                                                             AdminParts parts);
+
+  // Waits for the calls in progress.
+  virtual ~AdminListener() = default;
+
+  // With the port that was bound.
+  virtual const std::string& address() const = 0;
+};
+
+}  // namespace penstock

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+
+#include "service/admin/override_book.h"
+#include "service/base/clock.h"
+#include "service/base/event_loop.h"
+#include "service/limiter/limiter.h"
+#include "service/telemetry/telemetry.h"
+
+namespace penstock {
+
+// The parts of a server that its admin service works with. They must outlive it.
+struct AdminParts {
+  // What is in force. Called on any thread but a worker.
+  std::function<Config()> config;
+  // One worker's.
+  EventLoop* loop = nullptr;
+  Limiter* limiter = nullptr;
+  OverrideBook* overrides = nullptr;
+  const Telemetry* telemetry = nullptr;
+  const Clock* clock = nullptr;
+};
+
+}  // namespace penstock

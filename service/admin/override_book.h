@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/functional/any_invocable.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "service/admin/override_storage.h"
+#include "service/base/clock.h"
+#include "service/base/digest.h"
+#include "service/rules/overrides.h"
+
+namespace penstock {
+
+namespace v1 {
+class KeyOverride;
+}
+
+// The overrides: stored first, then put in force. Any thread but a worker may call
+// any method, and each may block.
+class OverrideBook {
+ public:
+  // Returns once the overrides are in force.
+  using Publish = absl::AnyInvocable<void(std::shared_ptr<const Overrides>)>;
+
+  struct Record {
+    std::shared_ptr<const v1::KeyOverride> written;
+    Digest key;
+    Override effect;
+  };
+
+  static constexpr size_t kMaxOverrides = 10'000;
+
+  OverrideBook(std::unique_ptr<OverrideStorage> storage, const Clock& clock, Publish publish);
+
+  // Publishes what is stored. Call it once, before the rest.
+  absl::Status Open();
+
+  // After an error from local storage, nothing has changed.
+  absl::Status Set(const v1::KeyOverride& written);
+  absl::Status Clear(std::string_view domain, const Digest& key);
+
+  // These two pass over what has expired. The first gives null for none.
+  std::shared_ptr<const v1::KeyOverride> Find(std::string_view domain, const Digest& key) const;
+  // By domain and key.
+  std::vector<Record> List() const;
+
+ private:
+  struct Entry {
+    std::string stored;
+    Record record;
+  };
+
+  void OnChange(const OverrideStorage::Entries& entries);
+  bool InForce(const Entry& entry) const;
+  absl::Status MakeRoom(const std::string& id, OverrideStorage::Changes& changes) const;
+
+  const Clock& clock_;
+  Publish publish_;
+  // Held across a write, during which OnChange takes `mutex_`.
+  absl::Mutex write_mutex_;
+  mutable absl::Mutex mutex_;
+  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  // Last, because it calls OnChange until it is destroyed.
+  std::unique_ptr<OverrideStorage> storage_;
+};
+
+}  // namespace penstock

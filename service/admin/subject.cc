@@ -1,0 +1,183 @@
+#include "service/admin/subject.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "service/rules/limit_syntax.h"
+#include "service/rules/spelling.h"
+#include "service/telemetry/usage.h"
+
+namespace penstock {
+namespace {
+
+std::set<Digest> KeysLabelled(const Policy& policy, std::string_view wanted) {
+  std::set<Digest> keys;
+  policy.ForEachKey([&](const Digest& key, std::string_view label) {
+    if (label == wanted) keys.insert(key);
+  });
+  return keys;
+}
+
+std::set<Digest> KeysFingerprinted(const Domain& domain, std::string_view wanted, SeenKeys seen) {
+  constexpr int kShift = 64 - (4 * kFingerprintDigits);
+  uint64_t bits = 0;
+  if (wanted.size() != kFingerprintDigits || !absl::SimpleHexAtoi(wanted, &bits)) return {};
+  std::set<Digest> keys;
+  const auto consider = [&](const Digest& key, std::string_view /*label*/) {
+    if (key.high >> kShift == bits) keys.insert(key);
+  };
+  domain.policy->ForEachKey(consider);
+  for (const Digest& key : seen(domain.name)) consider(key, "");
+  return keys;
+}
+
+// No message repeats the name, which may be a key given in the wrong field.
+absl::StatusOr<Digest> TheOnly(const std::set<Digest>& keys, std::string_view what) {
+  if (keys.size() == 1) return *keys.begin();
+  if (keys.empty()) return absl::NotFoundError(absl::StrCat("no known key has that ", what));
+  return absl::InvalidArgumentError(
+      absl::StrCat(keys.size(), " keys have that ", what, "; give the key itself or its sha256:"));
+}
+
+// Any text is some key, so a label or a fingerprint given as one would quietly
+// act on nobody.
+absl::StatusOr<Digest> KeyAsGiven(const Domain& domain, std::string_view text, SeenKeys seen) {
+  absl::StatusOr<Digest> key = ParseKey(text);
+  if (!key.ok() || domain.policy->Describe(*key, nullptr, SystemClock()).listed) return key;
+  const bool is_label = !KeysLabelled(*domain.policy, text).empty();
+  if (!is_label && KeysFingerprinted(domain, text, seen).empty()) return key;
+  return absl::InvalidArgumentError(absl::StrCat("that is the ", is_label ? "label" : "fingerprint",
+                                                 " of a key, not a key; give it as such"));
+}
+
+absl::Status ResolveCall(const v1::Subject& subject, SeenKeys seen, ResolvedSubject& resolved) {
+  const Domain& domain = *resolved.domain;
+  if (!subject.entries().empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "domain ", Quoted(domain.name), " is a policy; name a key or an ip, not a descriptor"));
+  }
+  Call& call = resolved.partial_call;
+  call.ip = subject.ip();
+  if (!call.ip.empty() && !IsAddress(call.ip)) {
+    return absl::InvalidArgumentError(Quoted(call.ip) + " is not an IPv4 or IPv6 address");
+  }
+  if (!SetEndpoint(subject.endpoint(), call)) {
+    return absl::InvalidArgumentError("endpoint must be like 'GET /v1/links' or '/v1/links'");
+  }
+  for (const auto& [name, value] : subject.attributes())
+    resolved.attributes.push_back({name, value});
+
+  absl::StatusOr<Digest> key;
+  if (!subject.key().empty()) {
+    key = KeyAsGiven(domain, subject.key(), seen);
+  } else if (!subject.label().empty()) {
+    key = TheOnly(KeysLabelled(*domain.policy, subject.label()), "label");
+  } else if (!subject.fingerprint().empty()) {
+    key = TheOnly(KeysFingerprinted(domain, subject.fingerprint(), seen), "fingerprint");
+  } else {
+    return absl::OkStatus();
+  }
+  if (key.ok()) call.key_digest = *key;
+  return key.status();
+}
+
+absl::Status ResolveDescriptor(const v1::Subject& subject, ResolvedSubject& resolved) {
+  if (subject.entries().empty() || subject.caller_case() != v1::Subject::CALLER_NOT_SET ||
+      !subject.ip().empty() || !subject.endpoint().empty() || !subject.attributes().empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("domain ", Quoted(resolved.domain->name),
+                     " is a descriptor file, which knows descriptors only and takes no overrides"));
+  }
+  for (const v1::Subject::Entry& entry : subject.entries()) {
+    resolved.attributes.push_back({entry.key(), entry.value()});
+  }
+  return absl::OkStatus();
+}
+
+void ExplainDescriptor(const ResolvedSubject& subject, v1::ExplainResponse& response) {
+  const DescriptorRule* rule = subject.domain->descriptors->Match(subject.attributes).rule;
+  if (rule == nullptr) return;
+  v1::ExplainResponse::Rule& described = *response.add_rules();
+  described.set_name(rule->name);
+  described.set_applies(rule->limit.has_value());
+  described.set_reason(rule->limit ? "The entries lead to it." : "The rule is unlimited.");
+  described.set_shadow(rule->shadow);
+  if (rule->limit) described.set_limit(DescribeLimit(*rule->limit));
+}
+
+void ExplainCall(const ResolvedSubject& subject, const Clock& clock,
+                 v1::ExplainResponse& response) {
+  const Policy& policy = *subject.domain->policy;
+  PolicyMatch match;
+  policy.Match(subject.call(), Policy::Select::kMatching, subject.overrides(), clock, match);
+  absl::flat_hash_map<const Rule*, std::vector<Limit>> limits;
+  for (const AppliedLimit& applied : match.limits) limits[applied.rule].push_back(*applied.limit);
+
+  for (const RuleExplanation& each : policy.Explain(subject.call(), subject.overrides(), clock)) {
+    v1::ExplainResponse::Rule& described = *response.add_rules();
+    described.set_name(each.rule->name);
+    described.set_applies(each.applies);
+    described.set_reason(each.reason);
+    described.set_shadow(each.rule->shadow);
+    if (each.applies) described.set_limit(DescribeLimits(limits[each.rule]));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<const Domain*> FindDomain(const RuleSet& rules, std::string_view name) {
+  if (name.empty() && rules.domains().size() == 1) return rules.domains().data();
+  if (const Domain* domain = rules.Find(name)) return domain;
+  std::vector<std::string_view> names;
+  for (const Domain& domain : rules.domains()) names.emplace_back(domain.name);
+  const std::string hint = SpellingHint(name, names);
+  if (name.empty()) return absl::InvalidArgumentError("name a domain" + hint);
+  return absl::NotFoundError(absl::StrCat("there is no domain ", Quoted(name), hint));
+}
+
+const KeyOverrides* ResolvedSubject::overrides() const {
+  if (config.overrides == nullptr) return nullptr;
+  const auto found = config.overrides->find(domain->name);
+  return found == config.overrides->end() ? nullptr : &found->second;
+}
+
+absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen) {
+  const absl::StatusOr<const Domain*> domain = FindDomain(*config.rules, subject.domain());
+  if (!domain.ok()) return domain.status();
+  ResolvedSubject resolved = {.config = std::move(config), .domain = *domain};
+  const absl::Status status = resolved.domain->policy ? ResolveCall(subject, seen, resolved)
+                                                      : ResolveDescriptor(subject, resolved);
+  if (!status.ok()) return status;
+  return resolved;
+}
+
+v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
+  v1::Identity identity;
+  identity.set_domain(subject.domain->name);
+  if (!subject.domain->policy) return identity;
+  const Caller caller = subject.domain->policy->Describe(subject.key(), subject.overrides(), clock);
+  if (caller.key) identity.set_fingerprint(Fingerprint(*caller.key));
+  identity.set_label(caller.label);
+  identity.set_plan(caller.plan);
+  identity.set_workspace(caller.workspace);
+  identity.set_listed(caller.listed);
+  return identity;
+}
+
+v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock) {
+  v1::ExplainResponse response;
+  *response.mutable_identity() = Identify(subject, clock);
+  if (subject.domain->policy) {
+    ExplainCall(subject, clock, response);
+  } else {
+    ExplainDescriptor(subject, response);
+  }
+  return response;
+}
+
+}  // namespace penstock

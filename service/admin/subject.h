@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "penstock/v1/admin.pb.h"
+#include "service/base/clock.h"
+#include "service/limiter/decision.h"
+#include "service/rules/call.h"
+
+namespace penstock {
+
+// An admin request's subject, found in one config. It points into the request.
+struct ResolvedSubject {
+  Config config;
+  const Domain* domain = nullptr;
+  // A policy's custom attributes, or a descriptor's entries.
+  std::vector<Attribute> attributes;
+  // It has the key's digest only, and lacks `attributes`: see call().
+  Call partial_call;
+
+  Call call() const {
+    Call call = partial_call;
+    call.attributes = attributes;
+    return call;
+  }
+  const std::optional<Digest>& key() const { return partial_call.key_digest; }
+
+  // May be null.
+  const KeyOverrides* overrides() const;
+};
+
+// An empty name means the only domain.
+absl::StatusOr<const Domain*> FindDomain(const RuleSet& rules, std::string_view name);
+
+// Keys of a domain that a fingerprint may name besides those that it lists.
+using SeenKeys = absl::FunctionRef<std::vector<Digest>(std::string_view domain)>;
+
+absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen);
+
+// All but `key_override`.
+v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock);
+
+// Needs no server.
+v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock);
+
+}  // namespace penstock

@@ -1,0 +1,12 @@
+load("//bazel:defs.bzl", "unit_test")
+
+unit_test(
+    name = "override_book_test",
+    srcs = ["override_book_test.cc"],
+    data = ["overrides_v1"],
+    deps = [
+        "//proto:admin",
+        "//service/admin:overrides",
+        "//service/rules:limit_syntax",
+    ],
+)

@@ -1,0 +1,158 @@
+#include "service/admin/override_book.h"
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "absl/crc/crc32c.h"
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "penstock/v1/admin.pb.h"
+#include "service/rules/limit_syntax.h"
+
+namespace penstock {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::HasSubstr;
+
+std::string Read(const fs::path& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+std::string Sample() { return Read("tests/admin/overrides_v1"); }
+
+std::string WithChecksum(const std::string& text) {
+  const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(text));
+  return absl::StrCat(text, "crc32c ", absl::Hex(checksum, absl::kZeroPad8), "\n");
+}
+
+v1::KeyOverride Ban(std::string_view key, std::string_view domain = "api") {
+  v1::KeyOverride written;
+  written.set_domain(domain);
+  written.set_key("sha256:" + Digest::Of(key).Hex());
+  written.mutable_change()->set_ban(true);
+  return written;
+}
+
+class OverrideBookTest : public ::testing::Test {
+ protected:
+  OverrideBookTest() {
+    fs::remove_all(path_);
+    directory_ = StateDir::Open(path_).value();
+  }
+
+  absl::Status Restart() {
+    published_ = nullptr;
+    book_ = std::make_unique<OverrideBook>(
+        LocalOverrideStorage(directory_.get()), clock_,
+        [this](std::shared_ptr<const Overrides> overrides) { published_ = std::move(overrides); });
+    return book_->Open();
+  }
+
+  absl::Status RestartOn(const std::string& text) {
+    std::ofstream(file_) << text;
+    return Restart();
+  }
+
+  const fs::path path_ = fs::path(::testing::TempDir()) / "state";
+  const fs::path file_ = path_ / "overrides";
+  ManualClock clock_;
+  std::unique_ptr<StateDir> directory_;
+  std::shared_ptr<const Overrides> published_;
+  std::unique_ptr<OverrideBook> book_;
+};
+
+TEST_F(OverrideBookTest, ReadsAndWritesTheStoredSample) {
+  ASSERT_TRUE(RestartOn(Sample()).ok());
+  const KeyOverrides keys = published_->at("api");
+  EXPECT_EQ(keys.at(Digest::Of("a")).plan, "pro");
+  EXPECT_EQ(DescribeLimits(keys.at(Digest::Of("b")).limits), "2/second and 5/day, burst 10");
+  EXPECT_EQ(keys.at(Digest::Of("b")).expires_at, clock_.Now().wall + std::chrono::hours(1));
+  EXPECT_EQ(keys.at(Digest::Of("c")).kind, Override::Kind::kBan);
+
+  const std::vector<OverrideBook::Record> records = book_->List();
+  fs::remove(file_);
+  ASSERT_TRUE(Restart().ok());
+  for (const OverrideBook::Record& record : records) ASSERT_TRUE(book_->Set(*record.written).ok());
+  EXPECT_EQ(Read(file_), Sample());
+}
+
+TEST_F(OverrideBookTest, KeepsAnyTextAcrossARestart) {
+  const std::string odd = "a\tb\ncrc32c \"\\ caf\xc3\xa9";
+  v1::KeyOverride written = Ban("k", odd);
+  written.set_reason(odd);
+  ASSERT_TRUE(Restart().ok());
+  ASSERT_TRUE(book_->Set(written).ok());
+  ASSERT_TRUE(Restart().ok());
+  EXPECT_EQ(published_->at(odd).at(Digest::Of("k")).reason, odd);
+  ASSERT_TRUE(book_->Clear(odd, Digest::Of("k")).ok());
+  EXPECT_TRUE(published_->empty());
+  ASSERT_TRUE(Restart().ok());
+  EXPECT_TRUE(published_->empty());
+}
+
+TEST_F(OverrideBookTest, PassesOverWhatHasExpired) {
+  ASSERT_TRUE(RestartOn(Sample()).ok());
+  clock_.Advance(std::chrono::hours(1) - Micros(1));
+  EXPECT_NE(book_->Find("api", Digest::Of("b")), nullptr);
+  clock_.Advance(Micros(1));
+  EXPECT_EQ(book_->Find("api", Digest::Of("b")), nullptr);
+  EXPECT_EQ(book_->List().size(), 2);
+}
+
+TEST_F(OverrideBookTest, SetsADamagedFileAsideWhole) {
+  const std::string sample = Sample();
+  for (size_t at = 0; at < sample.size(); at += 23) {
+    std::string flipped = sample;
+    flipped[at] = static_cast<char>(flipped[at] ^ 1);
+    for (const std::string& damaged : {flipped, sample.substr(0, at)}) {
+      ASSERT_TRUE(RestartOn(damaged).ok());
+      EXPECT_TRUE(published_->empty());
+      EXPECT_EQ(Read(path_ / "overrides.damaged"), damaged);
+      ASSERT_TRUE(fs::remove(path_ / "overrides.damaged"));
+    }
+  }
+}
+
+TEST_F(OverrideBookTest, LeavesAFileOfALaterVersionAlone) {
+  const std::string later = WithChecksum("penstock overrides 2\n");
+  EXPECT_THAT(RestartOn(later).message(), HasSubstr("another version"));
+  EXPECT_EQ(Read(file_), later);
+}
+
+TEST_F(OverrideBookTest, AChangeThatIsBadOrCannotBeSavedChangesNothing) {
+  ASSERT_TRUE(RestartOn(Sample()).ok());
+  v1::KeyOverride bad = Ban("a");
+  bad.mutable_change()->set_limit("5/minuet");
+  EXPECT_EQ(book_->Set(bad).message(), "unknown unit 'minuet'; did you mean 'minute'?");
+  bad.mutable_change()->set_ban(false);
+  EXPECT_TRUE(absl::IsInvalidArgument(book_->Set(bad)));
+
+  fs::create_directory(path_ / "overrides.unfinished");
+  EXPECT_TRUE(absl::IsUnavailable(book_->Set(Ban("a"))));
+  EXPECT_TRUE(absl::IsUnavailable(book_->Clear("api", Digest::Of("a"))));
+  EXPECT_EQ(published_->at("api").at(Digest::Of("a")).plan, "pro");
+  EXPECT_EQ(Read(file_), Sample());
+}
+
+TEST_F(OverrideBookTest, WhenFullTakesANewKeyOnlyInPlaceOfAnExpiredOne) {
+  std::string text = "penstock overrides 1\n";
+  for (size_t i = 0; i < OverrideBook::kMaxOverrides; ++i) {
+    const std::string hex = Digest::Of(absl::StrCat(i)).Hex();
+    absl::StrAppend(&text, "api ", hex, "\t", R"({"domain":"api","change":{"ban":true},)",
+                    i == 0 ? R"("expiresAt":"2027-01-01T00:00:01Z",)" : "", R"("key":"sha256:)",
+                    hex, "\"}\n");
+  }
+  ASSERT_TRUE(RestartOn(WithChecksum(text)).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(book_->Set(Ban("new"))));
+  EXPECT_TRUE(book_->Set(Ban("1")).ok());
+  clock_.Advance(std::chrono::seconds(1));
+  EXPECT_TRUE(book_->Set(Ban("new")).ok());
+  EXPECT_EQ(published_->at("api").size(), OverrideBook::kMaxOverrides);
+}
+
+}  // namespace
+}  // namespace penstock
