@@ -57,6 +57,7 @@ cc_library(
         "//service/state:snapshots",
         "//service/state:state_dir",
         "//service/store:memory_store",
+        "//service/store:prefetching_store",
         "//service/store/redis:config",
         "//service/store/redis:fleet_health",
         "//service/store/redis:redis_store",

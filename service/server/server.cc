@@ -9,6 +9,7 @@
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
 #include "service/server/usable_cpus.h"
+#include "service/store/prefetching_store.h"
 #include "service/store/redis/redis_store.h"
 #include "service/telemetry/logging.h"
 
@@ -88,16 +89,16 @@ absl::Status Server::LoadState() {
 
 void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
   const auto equip = [this](Worker& worker, const Config& config) {
-    Store* store = &memory_;
     if (redis_) {
       const bool fail = options_.on_store_failure == ServeOptions::OnStoreFailure::kFail;
-      worker.shared_store =
+      worker.store =
           std::make_unique<RedisStore>(worker.loop, *redis_, memory_, clock_, fleet_health_,
                                        RedisStore::Options{.fail_when_down = fail});
-      store = worker.shared_store.get();
+    } else {
+      worker.store = std::make_unique<PrefetchingStore>(worker.loop, memory_);
     }
     worker.limiter =
-        std::make_unique<Limiter>(*store, clock_, &telemetry_.NewObserver(), config,
+        std::make_unique<Limiter>(*worker.store, clock_, &telemetry_.NewObserver(), config,
                                   Limiter::Options{.quota_mode = options_.descriptors.quota_mode});
   };
   workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);

@@ -21,7 +21,7 @@ Workers::Workers(int count, Config config, Equip equip) : config_(config) {
 
 Workers::~Workers() {
   RunOnEach([](Worker& worker) {
-    worker.shared_store.reset();
+    worker.store.reset();
     worker.limiter.reset();
   });
   for (const auto& worker : workers_) {

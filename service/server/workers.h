@@ -17,8 +17,7 @@ namespace penstock {
 // One thread that decides calls, and what belongs to it.
 struct Worker {
   EventLoop loop;
-  // Null if the limiter uses the memory store directly.
-  std::unique_ptr<Store> shared_store;
+  std::unique_ptr<Store> store;
   std::unique_ptr<Limiter> limiter;
   std::thread thread;
 };
@@ -27,7 +26,7 @@ struct Worker {
 // worker may call any method.
 class Workers {
  public:
-  // Runs on each worker's thread, and must give it a limiter.
+  // Runs on each worker's thread, and must give it a store and a limiter.
   using Equip = absl::FunctionRef<void(Worker&, const Config&)>;
 
   Workers(int count, Config config, Equip equip);

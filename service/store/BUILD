@@ -31,3 +31,14 @@ cc_library(
         "@deps//:absl",
     ],
 )
+
+cc_library(
+    name = "prefetching_store",
+    srcs = ["prefetching_store.cc"],
+    hdrs = ["prefetching_store.h"],
+    deps = [
+        ":memory_store",
+        ":store",
+        "//service/base:event_loop",
+    ],
+)

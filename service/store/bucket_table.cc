@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/base/optimization.h"
 #include "absl/base/prefetch.h"
 
 namespace penstock {
@@ -36,11 +37,12 @@ BucketTable::~BucketTable() {
 size_t BucketTable::Home(uint64_t hash) const { return ((hash >> 32) * homes_) >> 32; }
 
 void BucketTable::Prefetch(const Digest& id) const {
-  if (slots_.empty()) return;
-  const Slot* const home = &slots_[Home(Hash(id))];
-  absl::PrefetchToLocalCache(home);
-  absl::PrefetchToLocalCache(home + 2);
-  absl::PrefetchToLocalCache(home + 3);
+  // Most buckets lie within three cache lines of their home.
+  const uintptr_t home = address_ + (Home(Hash(id)) * sizeof(Slot));
+  for (uintptr_t line = 0; line < 3; ++line) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the slots may have moved; it is never read.
+    absl::PrefetchToLocalCache(reinterpret_cast<const void*>(home + (line * ABSL_CACHELINE_SIZE)));
+  }
 }
 
 size_t BucketTable::Position(const Digest& id) const {
@@ -119,6 +121,7 @@ void BucketTable::Rebuild(size_t expected, absl::FunctionRef<bool(const Slot&)> 
   homes_ = expected == 0 ? 0 : (expected * 100 / kRebuiltLoadPercent) + kSpareHomes;
   std::vector<Slot> old =
       std::exchange(slots_, std::vector<Slot>(homes_ + std::min<size_t>(homes_, kMaxTail)));
+  address_ = reinterpret_cast<uintptr_t>(slots_.data());
   size_t next = 0;
   for (Slot& slot : old) {
     if (!slot.occupied()) continue;

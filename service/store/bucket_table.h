@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -29,6 +30,7 @@ class BucketTable {
   BucketTable(const BucketTable&) = delete;
   BucketTable& operator=(const BucketTable&) = delete;
 
+  // Unlike the rest, any thread may call this at any time: it is only a hint.
   void Prefetch(const Digest& id) const;
 
   // Null if absent. The slot lasts until the next Put, Sweep or Evict.
@@ -64,8 +66,10 @@ class BucketTable {
 
   const uint64_t multiplier_;
   std::vector<Slot> slots_;
+  // Where the slots were when last rebuilt, for Prefetch.
+  std::atomic<uintptr_t> address_ = 0;
   // The slots that can be a home. The rest take what runs past them.
-  uint32_t homes_ = 0;
+  std::atomic<uint32_t> homes_ = 0;
   uint32_t size_ = 0;
   bool changed_ = false;
   size_t heap_bytes_ = 0;

@@ -115,6 +115,11 @@ void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_A
   }
 }
 
+// The table allows this one call without its lock.
+void MemoryStore::Prefetch(const Digest& id) const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  ShardOf(id).table.Prefetch(id);
+}
+
 void MemoryStore::Put(const Digest& id, Bucket bucket) {
   Shard& shard = ShardOf(id);
   {

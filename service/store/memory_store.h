@@ -37,6 +37,9 @@ class MemoryStore final : public Store {
 
   void Apply(Transaction& transaction, Done done) override;
 
+  // Starts fetching a bucket's memory, for an Apply soon after. Takes no lock.
+  void Prefetch(const Digest& id) const;
+
   // Replaces one bucket. A fresh one erases it.
   void Put(const Digest& id, Bucket bucket);
 

@@ -130,7 +130,12 @@ void FastConnection::OnBytes(std::string_view bytes) {
   } else if (result < 0) {
     Close();
   }
-  Flush();
+  // The batch's last calls may yet be answered in this turn, and can share the write.
+  if (pinned()) {
+    FlushSoon();
+  } else {
+    Flush();
+  }
 }
 
 void FastConnection::Flush() {

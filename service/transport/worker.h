@@ -43,6 +43,7 @@ class Connection {
 
   // Brackets the time for which a handler has one of the connection's calls.
   void Pin() { ++pins_; }
+  bool pinned() const { return pins_ > 0; }
   void Unpin();
 
   // Notes that a buffer, which was counted as `counted` bytes, now has `bytes`.

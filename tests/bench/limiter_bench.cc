@@ -17,7 +17,7 @@ namespace penstock {
 namespace {
 
 constexpr int kKeys = 100'000;
-constexpr int kCallsPerThread = 2'000'000;
+constexpr int kCallsPerThread = 1'000'000;
 constexpr int kRounds = 7;
 
 constexpr const char* kPolicy = R"(
@@ -45,17 +45,18 @@ void MakeCalls(Store& store, const Config& config, const std::vector<Customer>& 
   }
 }
 
-double DecisionsPerSecond(int threads, Store& store, const Config& config,
+// One thread for each store.
+double DecisionsPerSecond(const std::vector<Store*>& stores, const Config& config,
                           const std::vector<Customer>& customers) {
   const auto began = std::chrono::steady_clock::now();
   {
-    std::vector<std::jthread> running(threads);
-    for (std::jthread& thread : running) {
-      thread = std::jthread([&] { MakeCalls(store, config, customers); });
-    }
+    std::vector<std::jthread> running;
+    running.reserve(stores.size());
+    for (Store* store : stores)
+      running.emplace_back([&, store] { MakeCalls(*store, config, customers); });
   }
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;
-  return threads * kCallsPerThread / took.count();
+  return static_cast<double>(stores.size()) * kCallsPerThread / took.count();
 }
 
 void Print(std::string_view name, std::vector<double> runs) {
@@ -73,21 +74,24 @@ void Run() {
     customers.push_back({.key = absl::StrCat("key-", i),
                          .ip = absl::StrCat("10.", i >> 16, ".", (i >> 8) & 255, ".", i & 255)});
   }
-  MemoryStore store(SystemClock(), size_t{224} << 20);
-  MakeCalls(store, config, customers);
+  constexpr size_t kDefaultBytes = size_t{224} << 20;
+  MemoryStore store(SystemClock(), kDefaultBytes);
+  MemoryStore other(SystemClock(), kDefaultBytes);
+  DecisionsPerSecond({&store, &other}, config, customers);
 
-  std::vector<double> one;
-  std::vector<double> two;
-  std::vector<double> ratios;
+  std::vector<double> alone;
+  std::vector<double> sharing;
+  std::vector<double> apart;
   for (int round = 0; round < kRounds; ++round) {
-    one.push_back(DecisionsPerSecond(1, store, config, customers) / 1e6);
-    two.push_back(DecisionsPerSecond(2, store, config, customers) / 1e6);
-    ratios.push_back(two.back() / one.back());
+    const double one = DecisionsPerSecond({&store}, config, customers);
+    alone.push_back(one / 1e6);
+    sharing.push_back(DecisionsPerSecond({&store, &store}, config, customers) / one);
+    apart.push_back(DecisionsPerSecond({&store, &other}, config, customers) / one);
   }
   absl::PrintF("| Limiter alone | Median (range) |\n| --- | --- |\n");
-  Print("One thread, million decisions a second", one);
-  Print("Two threads", two);
-  Print("Ratio", ratios);
+  Print("One thread, million decisions a second", alone);
+  Print("Two threads against one", sharing);
+  Print("Two threads that share nothing, against one: the machine's ceiling", apart);
 }
 
 }  // namespace
