@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -111,6 +113,23 @@ std::string Describe(const Pattern& pattern) {
                       Spoken(pattern.duration));
 }
 
+// Shows progress each time that more of the input is needed.
+class WatchedSource final : public ByteSource {
+ public:
+  WatchedSource(ByteSource& source, Progress& progress, const std::atomic<int64_t>& calls)
+      : source_(source), progress_(progress), calls_(calls) {}
+
+  absl::StatusOr<size_t> Read(std::span<char> buffer) override {
+    progress_.Show(calls_, source_.FractionRead());
+    return source_.Read(buffer);
+  }
+
+ private:
+  ByteSource& source_;
+  Progress& progress_;
+  const std::atomic<int64_t>& calls_;
+};
+
 class SimulateCommand final : public Command {
  public:
   About about() const override {
@@ -145,7 +164,8 @@ class SimulateCommand final : public Command {
     auto candidate = compare_.empty() ? std::unique_ptr<Simulation>() : Load(compare_);
     if (!candidate.ok()) return candidate.status();
     Rehearsal rehearsal(*std::move(baseline), *std::move(candidate), [this](int64_t calls) {
-      progress_.Show(calls, source_ ? source_->FractionRead() : std::nullopt);
+      calls_ = calls;
+      if (input_.empty()) progress_.Show(calls, std::nullopt);
     });
 
     const absl::Status status = input_.empty() ? PlayPattern(rehearsal) : PlayInput(rehearsal);
@@ -240,9 +260,9 @@ class SimulateCommand final : public Command {
     }
     absl::StatusOr<std::unique_ptr<ByteSource>> source = OpenFile(input_);
     if (!source.ok()) return about_input(source.status());
-    source_ = *std::move(source);
+    WatchedSource watched(**source, progress_, calls_);
     const absl::StatusOr<RecordingSummary> summary = PlayRecording(
-        *source_, recording_, [&rehearsal](const Request& request) { rehearsal.Play(request); },
+        watched, recording_, [&rehearsal](const Request& request) { rehearsal.Play(request); },
         [this](int64_t line, std::string_view cause) { ReportUnreadable(line, cause); });
     if (!summary.ok()) return about_input(summary.status());
     if (rehearsal.baseline().results().calls.count == 0) {
@@ -272,7 +292,8 @@ class SimulateCommand final : public Command {
   RecordingOptions recording_;
   PatternFlags pattern_;
 
-  std::unique_ptr<ByteSource> source_;
+  // A file's calls are decided on another thread than the one that shows progress.
+  std::atomic<int64_t> calls_ = 0;
   Progress progress_;
   int64_t unreadable_ = 0;
   SimulationReport report_;

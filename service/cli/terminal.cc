@@ -157,6 +157,7 @@ std::string Table::Render() const {
   for (const Row& row : rows_) {
     std::string line;
     for (size_t i = 0; i < row.cells.size(); ++i) {
+      if (widths[i] == 0) continue;
       const std::string padding(widths[i] - Width(row.cells[i]), ' ');
       const bool right = columns_[i].align == Align::kRight;
       absl::StrAppend(&line, "  ", right ? padding : "", row.cells[i], right ? "" : padding);

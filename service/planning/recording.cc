@@ -1,11 +1,13 @@
 #include "service/planning/recording.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <span>
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -93,6 +95,13 @@ class RowMapper {
     std::string_view digits = text;
     if (!absl::ConsumeSuffix(&digits, ".00")) absl::ConsumeSuffix(&digits, ".0");
     if (absl::SimpleAtoi(digits, &request.cost) && request.cost >= 0) return absl::OkStatus();
+    // Spreadsheets write large numbers as "1.5E+06".
+    if (double number = 0;
+        absl::StrContainsIgnoreCase(text, 'e') && absl::SimpleAtod(text, &number) && number >= 0 &&
+        number <= static_cast<double>(kMaxCost) && number == std::floor(number)) {
+      request.cost = static_cast<int64_t>(number);
+      return absl::OkStatus();
+    }
     return absl::InvalidArgumentError(
         absl::StrCat("the cost ", Quoted(text), " is not a whole number in plain digits"));
   }
@@ -113,6 +122,19 @@ class RowMapper {
   TimeParser times_;
   std::string joined_;
   std::vector<Attribute> attributes_;
+};
+
+// Keeps time from going back. It has a cache line apart from the reading thread's variables.
+struct alignas(64) Player {
+  void operator()(Request& request) {
+    if (request.at < now) late.Add(request.line);
+    now = request.at = std::max(now, request.at);
+    play(request);
+  }
+
+  absl::FunctionRef<void(const Request&)> play;
+  Micros now{};
+  LineCount late;
 };
 
 absl::StatusOr<std::unique_ptr<Rows>> Recognise(TextInput& input, const RecordingOptions& options,
@@ -161,13 +183,8 @@ absl::StatusOr<RecordingSummary> PlayRecording(
   summary.columns = map->summary;
   RowMapper mapper(*std::move(map), options.time_format);
 
-  Micros now{};
-  const auto play_in_order = [&](Request& request) {
-    if (request.at < now) summary.late.Add(request.line);
-    now = request.at = std::max(now, request.at);
-    play(request);
-  };
-  ReorderBuffer buffer(options.reorder_lines, play_in_order);
+  Player player = {.play = play};
+  ReorderBuffer buffer(options.reorder_lines, player);
 
   std::vector<std::string_view> cells;
   Request request;
@@ -189,6 +206,7 @@ absl::StatusOr<RecordingSummary> PlayRecording(
   }
   if (!input.status().ok()) return input.status();
   buffer.Flush();
+  summary.late = player.late;
   summary.lines = input.line() - 1;
   return summary;
 }

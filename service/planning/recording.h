@@ -52,6 +52,7 @@ struct RecordingSummary {
 
 // Streams a CSV file or an access log to `play`, with times that never go back. Each line that is
 // neither blank, nor a CSV's header or above it, goes to exactly one of the two functions.
+// `play` may run on another thread, beside `unreadable` and the reading of `source`.
 absl::StatusOr<RecordingSummary> PlayRecording(
     ByteSource& source, const RecordingOptions& options,
     absl::FunctionRef<void(const Request&)> play,

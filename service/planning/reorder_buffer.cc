@@ -1,6 +1,7 @@
 #include "service/planning/reorder_buffer.h"
 
 #include <algorithm>
+#include <span>
 #include <string_view>
 
 namespace penstock {
@@ -32,13 +33,18 @@ void ReorderBuffer::Push(const Request& request) {
   });
   text_bytes_ += slot.bytes();
 
-  entries_.push_back({.at = request.at, .slot = &slot});
+  entries_.push_back({.at = request.at, .slot = &slot, .bytes = slot.bytes()});
   while (entries_.size() >= capacity_ || text_bytes_ >= kMaxTextBytes) {
     Release(std::max<size_t>(entries_.size() / kShares, 1));
   }
 }
 
-void ReorderBuffer::Release(size_t count) {
+void ReorderBuffer::Flush() {
+  Release(entries_.size());
+  AwaitDelivery();
+}
+
+void ReorderBuffer::Sort() {
   const auto fresh = entries_.begin() + static_cast<ptrdiff_t>(sorted_);
   if (!std::ranges::is_sorted(fresh, entries_.end(), {}, &Entry::at)) {
     std::ranges::stable_sort(fresh, entries_.end(), {}, &Entry::at);
@@ -48,24 +54,42 @@ void ReorderBuffer::Release(size_t count) {
         std::ranges::upper_bound(entries_.begin(), fresh, fresh->at, {}, &Entry::at);
     std::ranges::inplace_merge(overlap, fresh, entries_.end(), {}, &Entry::at);
   }
+}
 
+void ReorderBuffer::Release(size_t count) {
+  constexpr size_t kFewestForAThread = 1000;
+  Sort();
+  AwaitDelivery();
+  const auto end = entries_.begin() + static_cast<ptrdiff_t>(count);
+  released_.assign(entries_.begin(), end);
+  entries_.erase(entries_.begin(), end);
+  sorted_ = entries_.size();
+  for (const Entry& entry : released_) text_bytes_ -= entry.bytes;
+  delivery_ = std::async(count < kFewestForAThread ? std::launch::deferred : std::launch::async,
+                         [this] { Deliver(); });
+}
+
+void ReorderBuffer::Deliver() const {
   // Slots were written long ago, and have left the cache.
   constexpr size_t kAhead = 4;
-  for (size_t i = 0; i < count; ++i) {
-    if (i + (2 * kAhead) < count) {
-      const Slot& far = *entries_[i + (2 * kAhead)].slot;
+  const std::span<const Entry> entries = released_;
+  const Sink sink = sink_;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i + (2 * kAhead) < entries.size()) {
+      const Slot& far = *entries[i + (2 * kAhead)].slot;
       __builtin_prefetch(&far);
       __builtin_prefetch(&far.request.call.method);
-      __builtin_prefetch(&far.attributes);
-      __builtin_prefetch(entries_[i + kAhead].slot->text.data());
+      __builtin_prefetch(&far.text);
+      __builtin_prefetch(entries[i + kAhead].slot->text.data());
     }
-    Slot& slot = *entries_[i].slot;
-    sink_(slot.request);
-    text_bytes_ -= slot.bytes();
-    free_.push_back(&slot);
+    sink(entries[i].slot->request);
   }
-  entries_.erase(entries_.begin(), entries_.begin() + static_cast<ptrdiff_t>(count));
-  sorted_ = entries_.size();
+}
+
+void ReorderBuffer::AwaitDelivery() {
+  if (delivery_.valid()) delivery_.get();
+  for (const Entry& entry : released_) free_.push_back(entry.slot);
+  released_.clear();
 }
 
 }  // namespace penstock

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <future>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@
 namespace penstock {
 
 // Holds copies of the latest requests, and gives them back in order of time and then of line.
+// The sink runs on one thread at a time, which may be another, so that reading and deciding
+// overlap.
 class ReorderBuffer {
  public:
   static constexpr size_t kMaxTextBytes = size_t{64} << 20;
@@ -25,7 +28,8 @@ class ReorderBuffer {
   // The names of the request's attributes are not copied.
   void Push(const Request& request);
 
-  void Flush() { Release(entries_.size()); }
+  // Returns when the sink has had every request.
+  void Flush();
 
  private:
   struct Slot {
@@ -38,13 +42,17 @@ class ReorderBuffer {
   struct Entry {
     Micros at;
     Slot* slot;
+    size_t bytes;
   };
 
   // A full buffer lets go of one share at once. Sorting that many nearly ordered entries costs a
   // fraction of what a heap would, and tells which slots to fetch ahead.
   static constexpr size_t kShares = 8;
 
+  void Sort();
   void Release(size_t count);
+  void Deliver() const;
+  void AwaitDelivery();
 
   size_t capacity_;
   Sink sink_;
@@ -54,6 +62,9 @@ class ReorderBuffer {
   std::vector<Entry> entries_;
   // How many of them, from the first, are in order.
   size_t sorted_ = 0;
+  // With the sink until `delivery_` is ready. That comes last, because its destructor waits.
+  std::vector<Entry> released_;
+  std::future<void> delivery_;
 };
 
 }  // namespace penstock

@@ -16,6 +16,7 @@ unit_test(
         "simulation_test.cc",
         "time_parser_test.cc",
     ],
+    tags = ["concurrent"],
     deps = [
         ":text_source",
         "//service/base:clock",

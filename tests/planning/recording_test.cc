@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -85,6 +86,7 @@ TEST(RecordingTest, ACsvAsPeopleSaveItGivesTheSameCalls) {
            with("k1", " \"k1\" "),
            with("k1", "k1\u00A0"),
            with(",5", ",5.0"),
+           with(",5", ",0.5E+01"),
            with(" /", " https://api.example/"),
            with("time,key,ip,endpoint,cost", "Timestamp,API Key,\"Client IP\",REQUEST ,Cost"),
            absl::StrReplaceAll(kCsv, {{"time", "Date,Time"}, {"2027-01-01T", "1 Jan 2027,"}}),
@@ -158,11 +160,12 @@ TEST(RecordingTest, PutsLinesInOrderWithinItsBufferAndCountsTheRest) {
   EXPECT_THAT(played.summary->late, FieldsAre(1, 8));
 }
 
-TEST(RecordingTest, CountsLinesAcrossRefills) {
+TEST(RecordingTest, KeepsCountAndOrderAcrossRefillsAndThreads) {
   constexpr int kRows = 60'000;
   std::string text = "time,ip\r\n";
   for (int i = 1; i < kRows; ++i) absl::StrAppend(&text, i, ",::1\r\n");
-  const Played played = Play(text + "99999,client-7");
+  const Played played = Play(text + "99999,client-7", {.reorder_lines = 10'000});
+  EXPECT_TRUE(std::ranges::is_sorted(played.lines));
   EXPECT_THAT(played.calls, SizeIs(kRows));
   EXPECT_THAT(played.summary->odd_addresses, FieldsAre(1, kRows + 1));
   EXPECT_EQ(played.summary->lines, kRows + 1);
