@@ -13,21 +13,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import product, repeat
 from pathlib import Path
-from typing import Any
 
 import grpc
 from envoy.service.ratelimit.v3 import rls_pb2, rls_pb2_grpc
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 
 from tests.differential.traffic import UINT32_MAX, DescriptorFile
 
-Answer = dict[str, Any]
+Answer = rls_pb2.RateLimitResponse
 
 DAY = 86400
-UNIT_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": DAY}
-UNIT_SECONDS |= {"WEEK": 7 * DAY, "MONTH": 30 * DAY, "YEAR": 365 * DAY}
+# By the number of the unit. The last is the week.
+UNIT_SECONDS = [0, 1, 60, 3600, DAY, 30 * DAY, 365 * DAY, 7 * DAY]
 # Penstock also names the rule that refused, or would have.
-ADDED_METADATA = ("rule", "shadow_rule")
+ADDED_METADATA = {"rule", "shadow_rule"}
 FILES_AT_ONCE = 20
 PATIENCE_SECONDS = 120
 
@@ -48,27 +48,28 @@ class Server:
 
     def wait_for(self, file: DescriptorFile) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.ask(file.probe()).get("statuses", [{}])[0].get("limitRemaining") != UINT32_MAX:
+        while [each.limit_remaining for each in self.ask(file.probe()).statuses] != [UINT32_MAX]:
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{self._address} did not load {file.domain}")
             time.sleep(0.05)
 
     def ask(self, request: rls_pb2.RateLimitRequest) -> Answer:
         try:
-            answer: Answer = MessageToDict(self._stub.ShouldRateLimit(request, PATIENCE_SECONDS))
+            answer = self._stub.ShouldRateLimit(request, PATIENCE_SECONDS)
         except grpc.RpcError as error:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 raise
             # envoyproxy/ratelimit gives all errors one code.
-            return {"overallCode": "ERROR"}
-        metadata = answer.setdefault("dynamicMetadata", {})
-        _drop(metadata, *ADDED_METADATA)
+            return Answer(raw_body=b"failed")
+        metadata = answer.dynamic_metadata.fields
+        for name in ADDED_METADATA & set(metadata):
+            del metadata[name]
         # envoyproxy/ratelimit prints an override in a text format that is unstable on purpose.
-        for descriptor in metadata.get("descriptors", []):
-            if "limit" in descriptor:
-                descriptor["limit"] = "present"
-        for header in answer.get("responseHeadersToAdd", []):
-            header["key"] = header["key"].lower()
+        for descriptor in metadata["descriptors"].list_value.values:
+            if "limit" in descriptor.struct_value.fields:
+                descriptor.struct_value["limit"] = "present"
+        for header in answer.response_headers_to_add:
+            header.key = header.key.lower()
         return answer
 
 
@@ -83,7 +84,7 @@ class Comparison:
     servers: list[Server]
     file: DescriptorFile
     totals: Counter[str] = field(default_factory=Counter)
-    _unsure_until: dict[str, int] = field(default_factory=dict)
+    _unsure_until: dict[int, int] = field(default_factory=dict)
 
     def run(self, calls: int) -> None:
         for server in self.servers:
@@ -101,35 +102,36 @@ class Comparison:
             self._drop_unsure(answer, start, end)
 
         self.totals["calls"] += 1
-        self.totals[f"calls answered {answers[0].get('overallCode', 'near a boundary')}"] += 1
-        for status in answers[0].get("statuses", []):
+        self.totals["calls admitted"] += answers[0].overall_code == Answer.OK
+        self.totals["calls refused"] += answers[0].overall_code == Answer.OVER_LIMIT
+        self.totals["calls failed"] += not answers[0].statuses
+        for status in answers[0].statuses:
             self.totals["statuses"] += 1
-            self.totals["statuses with a limit"] += "currentLimit" in status
-            self.totals["statuses near a boundary"] += "code" not in status
+            self.totals["statuses with a limit"] += status.HasField("current_limit")
+            self.totals["statuses near a boundary"] += status.code == Answer.UNKNOWN
         if answers[0] != answers[1]:
             self.totals["differences"] += 1
             # A file's later differences mostly follow from its first.
             if self.totals["differences"] == 1:
-                print(f"call: {MessageToDict(request)}\n  a: {answers[0]}\n  b: {answers[1]}")
+                print("call: {}\n  a: {}\n  b: {}".format(*map(MessageToDict, [request, *answers])))
 
     def _drop_unsure(self, answer: Answer, start: int, end: int) -> None:
-        for status in answer.get("statuses", []):
-            unit = status.get("currentLimit", {}).get("unit")
-            if (period := UNIT_SECONDS.get(unit)) is None:
+        for status in answer.statuses:
+            if not (period := UNIT_SECONDS[status.current_limit.unit]):
                 continue
             if start // period != end // period:
-                self._unsure_until[unit] = (end // period + 1) * period
+                self._unsure_until[period] = (end // period + 1) * period
             if start != end:
-                _drop(status, "durationUntilReset")
-                _drop(answer, "responseHeadersToAdd")
-            if start < self._unsure_until.get(unit, 0):
-                _drop(status, "code", "limitRemaining")
-                _drop(answer, "overallCode", "responseHeadersToAdd", "dynamicMetadata")
+                _drop(status, "duration_until_reset")
+                _drop(answer, "response_headers_to_add")
+            if start < self._unsure_until.get(period, 0):
+                _drop(status, "code", "limit_remaining")
+                _drop(answer, "overall_code", "response_headers_to_add", "dynamic_metadata")
 
 
-def _drop(fields: Answer, *names: str) -> None:
+def _drop(message: Message, *names: str) -> None:
     for name in names:
-        fields.pop(name, None)
+        message.ClearField(name)
 
 
 def _compare_files(servers: list[Server], files: list[DescriptorFile], calls: int) -> Counter[str]:

@@ -24,8 +24,8 @@ def test_both_transports_agree(tmp_path):
         totals = compare([a, b], seed=1, files=10, calls_per_file=100)
     assert totals["differences"] == 0
     assert totals["calls"] == 1000
-    assert totals["calls answered OK"] > 100
-    assert totals["calls answered OVER_LIMIT"] > 100
+    assert totals["calls admitted"] > 100
+    assert totals["calls refused"] > 100
 
 
 def test_a_server_that_ignores_one_key_differs(tmp_path):
