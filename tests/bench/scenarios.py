@@ -58,7 +58,7 @@ SHAPES = {
     "1,000 connections": replace(SMALL, connections=1000, streams=1),
 }
 PACED = Work(rate=50_000, streams=100)
-PROXIED = Work(api="auth", keys=1000, rate=1000)
+PROXIED = Work(api="auth", keys=1000, connections=16, rate=1000)
 
 
 def against_peers(work: Work) -> list[Row]:

@@ -31,7 +31,7 @@ class Bench:
 
     def measure(self, table: Table) -> Result:
         rows = [row for row in table.rows if row.server not in PEERS or row.server in self.peers]
-        runs = {}
+        runs: dict[str, list[Run]] = {}
         for group in [rows] if table.interleaved else [[row] for row in rows]:
             with Servers() as servers:
                 contenders = [self._prepare(servers, row) for row in group]

@@ -33,12 +33,12 @@ def idle(_: Generator, seconds: float = 5) -> Figures:
             _get(server, "/healthcheck")
             ready_ms.append(1000 * (time.monotonic() - began))
         time.sleep(0.5)
-        before = sum(_thread_seconds(server))
+        before = sum(_thread_seconds(server).values())
         time.sleep(seconds)
         return {
             "ms to ready, median": median(ready_ms),
             "resident MiB": _memory_mib(server, "VmRSS"),
-            "CPU %": 100 * (sum(_thread_seconds(server)) - before) / seconds,
+            "CPU %": 100 * (sum(_thread_seconds(server).values()) - before) / seconds,
         }
 
 
@@ -47,8 +47,10 @@ def spread(generator: Generator, seconds: float = 1) -> Figures:
     work = Work(connections=4)
     with Servers() as servers:
         server = servers.penstock(_write(servers, work), "--threads", "4")
+        before = _thread_seconds(server)
         generator.measure(server, work, generator.take_keys(work.keys), seconds)
-        busiest = sorted(_thread_seconds(server), reverse=True)[:4]
+        used = [t - before.get(thread, 0) for thread, t in _thread_seconds(server).items()]
+    busiest = sorted(used, reverse=True)[:4]
     return {f"thread {n + 1}, % of CPU": 100 * t / sum(busiest) for n, t in enumerate(busiest)}
 
 
@@ -153,6 +155,6 @@ def _memory_mib(server: Server, name: str) -> float:
     return int(status.partition(f"{name}:")[2].split()[0]) / 1024
 
 
-def _thread_seconds(server: Server) -> list[float]:
+def _thread_seconds(server: Server) -> dict[str, float]:
     threads = Path(f"/proc/{server.pids[0]}/task").iterdir()
-    return [int((thread / "schedstat").read_text().split()[0]) / 1e9 for thread in threads]
+    return {each.name: int((each / "schedstat").read_text().split()[0]) / 1e9 for each in threads}

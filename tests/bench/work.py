@@ -1,9 +1,8 @@
 """The work that a server is given, and the rule file that makes Penstock do it."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Literal
-
-import yaml
 
 # A limit that no key reaches, however hot.
 AMPLE = 10**9
@@ -52,7 +51,6 @@ class Work:
         text = _dump({"domain": self.domain, "rules": self._rules()})
         if not self.listed:
             return text
-        # A million keys would take PyYAML minutes.
         plans = {"plans": {"paid": {"limit": f"{self.limit}/day"}}, "default_plan": "paid"}
         keys = (f"  key-{first_key + n:09}: {{plan: paid}}\n" for n in range(self.listed))
         return f"{text}{_dump(plans)}keys:\n{''.join(keys)}"
@@ -93,10 +91,6 @@ class Work:
         return by_path or limits
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
 def _dump(document: dict[str, Any]) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False)
+    """JSON is YAML too, and unlike PyYAML's output it repeats a shared list with no alias."""
+    return "".join(f"{key}: {json.dumps(value)}\n" for key, value in document.items())

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import product, repeat
 from pathlib import Path
+from typing import TypeAlias
 
 import grpc
 from envoy.service.ratelimit.v3 import rls_pb2, rls_pb2_grpc
@@ -21,7 +22,7 @@ from google.protobuf.message import Message
 
 from tests.differential.traffic import UINT32_MAX, DescriptorFile
 
-Answer = rls_pb2.RateLimitResponse
+Answer: TypeAlias = rls_pb2.RateLimitResponse
 
 DAY = 86400
 # By the number of the unit. The last is the week.

@@ -42,7 +42,7 @@ class DescriptorFile:
         marker = {"key": "revision", "value": self._revision, "rate_limit": {"unlimited": True}}
         document = {"domain": self.domain, "descriptors": [*self._rules, marker]}
         style = self._random.choice([True, False, None])
-        return yaml.safe_dump(document, default_flow_style=style, allow_unicode=True)
+        return str(yaml.safe_dump(document, default_flow_style=style, allow_unicode=True))
 
     def probe(self) -> rls_pb2.RateLimitRequest:
         """A call that charges nothing, and is unlimited only once this revision is loaded."""
