@@ -1,3 +1,4 @@
+load("@deps//:env.bzl", "CACHE")
 load("//bazel:defs.bzl", "e2e_test")
 
 cc_binary(
@@ -63,7 +64,10 @@ sh_binary(
     srcs = ["//bazel:with_tools.sh"],
     args = ["python -B -m tests.bench.main"],
     data = [":driver"],
-    env = {"PENSTOCK_TOOLS": "$(TOOLS)"},
+    env = {
+        "PENSTOCK_CACHE": CACHE,
+        "PENSTOCK_TOOLS": "$(TOOLS)",
+    },
     toolchains = ["@tools//:prefix"],
 )
 
