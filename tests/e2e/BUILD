@@ -6,6 +6,7 @@ filegroup(
         "envoy_proxy.py",
         "harness.py",
         "valkey.py",
+        "web.py",
         "//docs:planning.md",
         "//examples",
         "//proto:sources",
@@ -13,11 +14,19 @@ filegroup(
     visibility = ["//visibility:public"],
 )
 
+MORE_DATA = {
+    "dashboard_test.py": [
+        "browser.py",
+        "//tests/telemetry:dashboard_demo",
+    ],
+    "metrics_test.py": ["//tests/telemetry:promlint_sources"],
+}
+
 [
     e2e_test(
         name = file.removesuffix(".py"),
         srcs = [file],
-        data = [":harness"],
+        data = [":harness"] + MORE_DATA.get(file, []),
     )
     for file in glob(["*_test.py"])
 ]

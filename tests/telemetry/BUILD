@@ -47,3 +47,9 @@ cc_binary(
         "@deps//:absl",
     ],
 )
+
+filegroup(
+    name = "promlint_sources",
+    srcs = glob(["promlint/*"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -1,0 +1,165 @@
+"""The example configurations, in the real nginx, Traefik and Caddy."""
+
+import dataclasses
+import http.server
+import json
+import os
+import pathlib
+import subprocess
+import threading
+import time
+import uuid
+
+import pytest
+
+from tests.e2e import harness
+from tests.e2e.web import bearer, fetch
+
+POLICY = """
+domain: api
+rules:
+  - {name: key, per: [key], limit: 2/day, unless: {endpoint: [/free, /queue]},
+     message: 'Trop de requêtes: "$uri" {http.request.uri}'}
+  - {name: login, per: [ip], when: {endpoint: POST /login}, limit: 1/day, error: login_limited}
+  - {name: report, per: [key], when: {query: {report: full}}, limit: 1/day, error: report_limited}
+  - {name: queue, per: [], when: {endpoint: /queue}, limit: 2/second, algorithm: leaky_bucket,
+     queue: 5}
+"""
+EXAMPLES = {"nginx": "nginx.conf", "traefik": "traefik.yaml", "caddy": "Caddyfile"}
+
+
+class Api(http.server.BaseHTTPRequestHandler):
+    """Answers with what it was sent."""
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
+        remaining = self.headers["X-RateLimit-Remaining"]
+        sent = {"method": self.command, "path": self.path, "body": body, "remaining": remaining}
+        self.send_response(403 if self.path == "/forbidden" else 200)
+        self.end_headers()
+        self.wfile.write(json.dumps(sent).encode())
+
+    def do_POST(self):
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+@dataclasses.dataclass
+class Proxy:
+    name: str
+    address: str
+
+
+def command_of(name, config, port):
+    return {
+        "nginx": ["nginx", "-p", config.parent, "-e", "stderr", "-c", config],
+        "caddy": ["caddy", "run", "--config", config],
+        "traefik": [
+            "traefik",
+            "--global.checkNewVersion=false",
+            f"--entrypoints.web.address=127.0.0.1:{port}",
+            f"--providers.file.filename={config}",
+        ],
+    }[name]
+
+
+@pytest.fixture(scope="module", params=EXAMPLES)
+def proxy(request, tmp_path_factory):
+    name, port = request.param, harness.free_port()
+    api = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api)
+    threading.Thread(target=api.serve_forever, daemon=True).start()
+    with api, harness.Server(POLICY) as server:
+        text = pathlib.Path("examples", EXAMPLES[name]).read_text()
+        text = text.replace("127.0.0.1:8080", server.http).replace(":8000", f":{port}")
+        config = tmp_path_factory.mktemp(name) / EXAMPLES[name]
+        config.write_text(text.replace("127.0.0.1:3000", f"127.0.0.1:{api.server_port}"))
+        env = {**os.environ, "HOME": str(config.parent)}
+        with subprocess.Popen(command_of(name, config, port), env=env) as process:
+            try:
+                harness.wait_until(lambda: harness.is_listening(port), name)
+                harness.wait_until(lambda: fetch(f"127.0.0.1:{port}", "/free").status == 200, name)
+                yield Proxy(name, f"127.0.0.1:{port}")
+            finally:
+                process.terminate()
+                api.shutdown()
+
+
+def fresh_key():
+    return bearer(uuid.uuid4())
+
+
+def test_the_client_gets_the_headers_and_then_the_429_with_its_body(proxy):
+    key = fresh_key()
+    allowed = fetch(proxy.address, "/a.html?b=c", [key, ("X-RateLimit-Remaining", "99")], body="hi")
+    assert allowed.status == 200
+    sent = allowed.json()
+    assert (sent["method"], sent["path"], sent["body"]) == ("POST", "/a.html?b=c", "hi")
+    if proxy.name == "traefik":
+        assert sent["remaining"] == "1"
+    else:
+        assert allowed.headers.get_all("X-RateLimit-Limit") == ["2"]
+        assert allowed.headers.get_all("X-RateLimit-Remaining") == ["1"]
+        assert int(allowed.headers["X-RateLimit-Reset"]) > time.time()
+    assert "Retry-After" not in allowed.headers
+
+    assert fetch(proxy.address, "/", [key]).status == 200
+    for body in [None, "hi"]:
+        refused = fetch(proxy.address, "/a.html", [key], body=body)
+        assert refused.status == 429
+        assert refused.headers["Content-Type"] == "application/json"
+        assert refused.headers.get_all("X-RateLimit-Remaining") == ["0"]
+        assert refused.json() == {
+            "error": "rate_limited",
+            "message": 'Trop de requêtes: "$uri" {http.request.uri}',
+            "retry_after_seconds": int(refused.headers["Retry-After"]),
+        }
+
+
+def test_a_call_that_nothing_limits_gets_no_headers(proxy):
+    response = fetch(proxy.address, "/free")
+    assert response.status == 200
+    assert not [name for name in response.headers if name.lower().startswith("x-ratelimit")]
+
+
+def test_the_apis_own_403_is_left_alone(proxy):
+    response = fetch(proxy.address, "/forbidden", [fresh_key()])
+    assert (response.status, response.json()["path"]) == (403, "/forbidden")
+
+
+def test_a_client_can_choose_neither_its_address_nor_its_endpoint(proxy):
+    def log_in(*headers, path="/login", source="127.0.0.2"):
+        return fetch(proxy.address, path, [fresh_key(), *headers], body="", source=source)
+
+    assert log_in().status == 200
+    for header in [
+        ("X-Forwarded-For", "192.0.2.1"),
+        ("X-Real-IP", "192.0.2.2"),
+        ("Forwarded", "for=192.0.2.3"),
+        ("X-Forwarded-Uri", "/free"),
+        ("X-Original-URI", "/free"),
+        ("X-Forwarded-Method", "GET"),
+        ("X-Original-Method", "GET"),
+        ("Connection", "X-Forwarded-For, X-Forwarded-Uri, X-Forwarded-Method"),
+    ]:
+        assert "login_limited" in log_in(header).text, header
+    for path in ["/%6Cogin", "//login/", "/free/../login", f"http://{proxy.address}/login"]:
+        assert "login_limited" in log_in(path=path).text, path
+    assert log_in(source="127.0.0.3").status == 200
+
+
+def test_rules_see_the_query(proxy):
+    key = fresh_key()
+    assert fetch(proxy.address, "/?report=full", [key]).status == 200
+    assert fetch(proxy.address, "/?report=full", [key]).json()["error"] == "report_limited"
+
+
+def test_two_keys_in_one_request_get_nowhere(proxy):
+    assert fetch(proxy.address, "/", [fresh_key(), fresh_key()]).status == 400
+
+
+def test_a_leaky_bucket_spaces_requests_out(proxy):
+    start = time.monotonic()
+    assert [fetch(proxy.address, "/queue").status for _ in range(3)] == [200] * 3
+    assert time.monotonic() - start >= 0.99
