@@ -95,17 +95,18 @@ History::Minute History::ReadCurrent() {
   Minute minute = Slot(current_);
   for (Recorder& recorder : recorders_) {
     absl::ReleasableMutexLock lock(recorder.mutex_);
-    const UsageTable& table = *recorder.table_;
+    UsageTable& table = *recorder.table_;
     lock.Release();
     Merge(table, recorder.mutex_, minute);
   }
   return minute;
 }
 
-void History::Merge(const UsageTable& table, absl::Mutex& table_mutex, Minute& minute) const {
+void History::Merge(UsageTable& table, absl::Mutex& table_mutex, Minute& minute) const {
   {
     const absl::MutexLock lock(table_mutex);
     if (table.empty()) return;
+    table.Flush();
     minute.forgotten += table.displaced();
   }
   std::vector<UsageEntry> fresh;

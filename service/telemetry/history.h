@@ -85,7 +85,7 @@ class History {
   void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Minute& Slot(std::chrono::minutes start) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Minute ReadCurrent() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Merge(const UsageTable& table, absl::Mutex& table_mutex, Minute& minute) const;
+  void Merge(UsageTable& table, absl::Mutex& table_mutex, Minute& minute) const;
 
   const Clock& clock_;
   const size_t table_bytes_;

@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
 #include "absl/hash/hash.h"
 #include "absl/log/check.h"
 #include "absl/numeric/int128.h"
@@ -24,13 +27,25 @@ UsageTable::~UsageTable() { munmap(sets_.data(), sets_.size_bytes()); }
 void UsageTable::Add(const UsageEntry& calls) {
   const absl::uint128 hash = absl::HashOf(calls.caller.digest, calls.caller.scope);
   Set& set = sets_[absl::Uint128High64(hash * sets_.size())];
+  const auto bytes = std::as_bytes(std::span(set));
+  for (size_t at = 0; at < bytes.size(); at += ABSL_CACHELINE_SIZE) {
+    absl::PrefetchToLocalCache(&bytes[at]);
+  }
+  Flush();
+  pending_ = calls;
+  pending_set_ = &set;
   empty_ = false;
+}
+
+void UsageTable::Flush() {
+  if (pending_set_ != nullptr) Place(pending_, *std::exchange(pending_set_, nullptr));
+}
+
+void UsageTable::Place(const UsageEntry& calls, Set& set) {
+  // Places fill in order and are never emptied.
   for (UsageEntry& entry : set) {
-    if (entry.empty()) {
-      entry = calls;
-      return;
-    }
-    if (entry.caller == calls.caller) {
+    if (entry.caller == calls.caller || entry.empty()) {
+      entry.caller = calls.caller;
       entry.Absorb(calls);
       return;
     }

@@ -60,15 +60,23 @@ class UsageTable {
   UsageTable& operator=(const UsageTable&) = delete;
   ~UsageTable();
 
+  // The calls reach their set at the next Add or Flush, by when its memory is in the cache.
   void Add(const UsageEntry& calls);
+  void Flush();
 
+  // Without the pending calls.
   std::span<const Set> sets() const { return sets_; }
   bool empty() const { return empty_; }
   // Entries that gave up their place.
   int64_t displaced() const { return displaced_; }
 
  private:
+  void Place(const UsageEntry& calls, Set& set);
+
   std::span<Set> sets_;
+  UsageEntry pending_;
+  // Null if nothing is pending.
+  Set* pending_set_ = nullptr;
   bool empty_ = true;
   int64_t displaced_ = 0;
 };

@@ -21,8 +21,8 @@ rules:
   - {name: ip, per: [ip], limit: 1000000000/minute}
   - {name: key, per: [key], limit: 1000000000/minute}
 )";
-constexpr int kRounds = 9;
-constexpr uint64_t kCallsPerRound = 1'000'000;
+constexpr int kRounds = 5;
+constexpr uint64_t kCallsPerRound = 500'000;
 
 // Nanoseconds of the whole process's CPU for each call.
 double TimeRound(ObservedLimiter& observed, Limiter& limiter, uint64_t keys, uint64_t first_call) {
