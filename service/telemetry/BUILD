@@ -89,5 +89,6 @@ cc_library(
         "@deps//:json",
         "@deps//:prometheus",
         "@deps//:re2",
+        "@deps//:zlib",
     ],
 )

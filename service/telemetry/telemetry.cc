@@ -1,5 +1,9 @@
 #include "service/telemetry/telemetry.h"
 
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <deque>
@@ -11,6 +15,8 @@
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/log/check.h"
+#include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "service/telemetry/callers.h"
 #include "service/telemetry/dashboard_data.h"
@@ -34,6 +40,25 @@ constexpr int kRecentMinutes = 5;
 
 constexpr std::string_view kText = "text/plain; charset=utf-8";
 constexpr std::string_view kJson = "application/json";
+constexpr std::string_view kMetrics = "text/plain; version=0.0.4; charset=utf-8";
+constexpr std::array<HttpHeader, 1> kGzipped = {{{.name = "Content-Encoding", .value = "gzip"}}};
+
+std::string Gzip(std::string text) {
+  constexpr int kWithGzipHeader = 16;
+  constexpr int kDefaultMemoryLevel = 8;
+  z_stream stream{};
+  CHECK_EQ(deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + kWithGzipHeader,
+                        kDefaultMemoryLevel, Z_DEFAULT_STRATEGY),
+           Z_OK);
+  std::string packed(deflateBound(&stream, text.size()), '\0');
+  stream.next_in = reinterpret_cast<Bytef*>(text.data());
+  stream.avail_in = text.size();
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  CHECK_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
+  deflateEnd(&stream);
+  return packed.substr(0, stream.total_out);
+}
 
 class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
  public:
@@ -126,20 +151,19 @@ struct Telemetry::State {
   }
 
   // Does `work` on this object's thread, and responds from `origin`, the exchange's own loop.
-  void RespondLater(EventLoop& origin, HttpExchange& exchange, std::string_view content_type,
-                    SlowWork work) {
+  // `head` is the response but for its body.
+  void RespondLater(EventLoop& origin, HttpExchange& exchange, HttpResponse head, SlowWork work) {
     if (++waiting_requests > kMaxWaitingRequests) {
       --waiting_requests;
       exchange.Respond(SiteResponse(503, kText, "Too many requests are waiting.\n"), {});
       return;
     }
-    loop.Post([this, &origin, &exchange, content_type, work = std::move(work)]() mutable {
+    loop.Post([this, &origin, &exchange, head, work = std::move(work)]() mutable {
       std::optional<std::string> body = work();
       --waiting_requests;
-      origin.Post([&exchange, content_type, body = std::move(body)] {
-        exchange.Respond(body ? SiteResponse(200, content_type, *body)
-                              : SiteResponse(400, kText, "The request is malformed.\n"),
-                         {});
+      origin.Post([&exchange, head, body = std::move(body)]() mutable {
+        if (body) head.body = *body;
+        exchange.Respond(body ? head : SiteResponse(400, kText, "The request is malformed.\n"), {});
       });
     });
   }
@@ -165,7 +189,7 @@ struct Telemetry::State {
     if (file && (exchange.method() == "GET" || exchange.method() == "HEAD")) {
       exchange.Respond(*file, {});
     } else if (SlowWork work = DashboardWork(exchange.method(), path, exchange.body())) {
-      RespondLater(origin, exchange, kJson, std::move(work));
+      RespondLater(origin, exchange, SiteResponse(200, kJson, {}), std::move(work));
     } else {
       exchange.Respond(SiteResponse(404, kText, "Not found. The dashboard is at /.\n"), {});
     }
@@ -229,8 +253,14 @@ std::unique_ptr<Telemetry::Registration> Telemetry::AddCollector(Collector colle
 
 HttpHandler Telemetry::MetricsHandler(EventLoop& loop) {
   return [this, &loop](HttpExchange& exchange) {
-    state_->RespondLater(loop, exchange, "text/plain; version=0.0.4; charset=utf-8",
-                         [this] { return RenderMetrics(); });
+    // The worker must copy the page, which with thousands of rules is megabytes unless compressed.
+    const bool gzip = std::ranges::any_of(exchange.headers("accept-encoding"), [](auto codings) {
+      return absl::StrContains(codings, "gzip");
+    });
+    HttpResponse head = {.content_type = kMetrics};
+    if (gzip) head.headers = kGzipped;
+    state_->RespondLater(loop, exchange, head,
+                         [this, gzip] { return gzip ? Gzip(RenderMetrics()) : RenderMetrics(); });
   };
 }
 

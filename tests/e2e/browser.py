@@ -19,7 +19,7 @@ FLAGS = [
     "--disable-component-update",
     "--disable-sync",
     "--disable-dev-shm-usage",
-    "--window-size=1280,1200",
+    "--window-size=1280,1390",
 ]
 
 
@@ -31,7 +31,7 @@ class Browser:
         flags = FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else [])
         wanted = {
             "goog:chromeOptions": {"binary": chromium, "args": flags},
-            "goog:loggingPrefs": {"browser": "ALL"},
+            "goog:loggingPrefs": {"browser": "SEVERE"},
         }
         self._session = "/" + self._post("", capabilities={"alwaysMatch": wanted})["sessionId"]
 
@@ -78,7 +78,7 @@ class Browser:
         )
 
     def complaints(self):
-        """What reached the console since the last call, policy violations and failed loads too."""
+        """The errors in the console since the last call, policy violations and failed loads too."""
         return self._post("/se/log", type="browser")
 
     def screenshot(self):

@@ -93,7 +93,7 @@ def test_it_shows_callers_refusals_and_rules_as_text(browser, server):
     callers = browser.texts("#callers tbody tr")
     assert callers[:2] == ["192.0.2.1 5/day 5 2", f"{LABEL} {FINGERPRINT} 5/day 4 0"]
     assert callers[2].startswith("token ")
-    assert browser.texts("#refusals tbody tr") == ["key api 2"]
+    assert browser.texts("#refusals tbody tr") == ["key in api 2"]
     assert browser.texts("#rules tbody tr")[0] == "api key 5/day per key 9 2"
 
     browser.click("#callers tbody tr:nth-child(2) button")

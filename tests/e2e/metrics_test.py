@@ -5,6 +5,7 @@ import hashlib
 import subprocess
 
 import pytest
+import urllib3
 
 from tests.e2e import harness
 from tests.e2e.web import bearer, fetch
@@ -78,6 +79,14 @@ def test_the_metrics_listener_gives_metrics_at_any_path(server):
     address = server.logged("Serving")[0]["metrics"]
     for path in ["/metrics", "/stats/prometheus", "/auth/api"]:
         assert 'decisions_total{domain="api",verdict="allowed"} 0' in fetch(address, path).text
+
+
+def test_the_page_is_compressed_for_a_scraper_that_asks(server):
+    page = urllib3.request(
+        "GET", f"http://{server.http}/metrics", headers={"Accept-Encoding": "gzip"}
+    )
+    assert page.headers["Content-Encoding"] == "gzip"
+    assert b"\npenstock_buckets 0\n" in page.data
 
 
 def test_reloads_are_counted_and_keep_the_counters():

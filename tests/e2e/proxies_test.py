@@ -31,13 +31,18 @@ EXAMPLES = {"nginx": "nginx.conf", "traefik": "traefik.yaml", "caddy": "Caddyfil
 class Api(http.server.BaseHTTPRequestHandler):
     """Answers with what it was sent."""
 
+    # Buffered, so that a response leaves in one piece.
+    wbufsize = -1
+
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         remaining = self.headers["X-RateLimit-Remaining"]
         sent = {"method": self.command, "path": self.path, "body": body, "remaining": remaining}
         self.send_response(403 if self.path == "/forbidden" else 200)
+        answer = json.dumps(sent).encode()
+        self.send_header("Content-Length", len(answer))
         self.end_headers()
-        self.wfile.write(json.dumps(sent).encode())
+        self.wfile.write(answer)
 
     def do_POST(self):
         self.do_GET()
@@ -53,8 +58,10 @@ class Proxy:
 
 
 def command_of(name, config, port):
+    # Root's nginx would otherwise switch to a user and group that not every system has.
+    as_self = ["-g", "user root;"] if os.geteuid() == 0 else []
     return {
-        "nginx": ["nginx", "-p", config.parent, "-e", "stderr", "-c", config],
+        "nginx": ["nginx", "-p", config.parent, "-e", "stderr", "-c", config, *as_self],
         "caddy": ["caddy", "run", "--config", config],
         "traefik": [
             "traefik",

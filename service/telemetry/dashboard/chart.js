@@ -49,7 +49,7 @@ export function createChart(element, onPoint) {
     },
     axes: [
       axis({ grid: { show: false }, size: 32, space: 90, values: (_, at) => at.map(clockTime) }),
-      axis({ size: 84, label: "Calls a minute", labelSize: 14, labelFont: "12px system-ui" }),
+      axis({ size: 68, label: "Calls a minute", labelSize: 14, labelFont: "12px system-ui" }),
     ],
     // Allowed calls are drawn over the total, which leaves the refused ones on top.
     series: [

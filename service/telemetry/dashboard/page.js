@@ -89,7 +89,7 @@ function showRefusals({ refusals, allowed, refused }) {
     make(
       "tr",
       "",
-      cell(rule.name, " ", make("span", "quiet", rule.domain), ...tagIf(rule.shadow, "shadow")),
+      cell(rule.name, make("span", "quiet", ` in ${rule.domain}`), ...tagIf(rule.shadow, "shadow")),
       numberCell(rule.refused),
       barCell({ refused: rule.refused }, refusals[0].refused),
     ),
