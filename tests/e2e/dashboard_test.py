@@ -32,10 +32,11 @@ descriptors:
 COLUMNS_WITH = """
 const canvas = document.querySelector("#chart canvas");
 const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-const colour = parseInt(getComputedStyle(document.body).getPropertyValue(arguments[0]).slice(1), 16);
+const hex = getComputedStyle(document.body).getPropertyValue(arguments[0]).slice(1);
 const columns = new Array(canvas.width).fill(0);
 for (let i = 0; i < data.length; i += 4) {
-  if ((data[i] << 16 | data[i + 1] << 8 | data[i + 2]) === colour) columns[i / 4 % canvas.width] = 1;
+  const colour = data[i] << 16 | data[i + 1] << 8 | data[i + 2];
+  if (colour === parseInt(hex, 16)) columns[i / 4 % canvas.width] = 1;
 }
 return columns.join("");
 """

@@ -212,7 +212,7 @@ TEST(UsageTest, AKeysMinutesCarryTheLimitOfItsPlan) {
   EXPECT_EQ(minutes.end()[-2].allowed, 10);
   EXPECT_EQ(minutes.end()[-2].refused, 2);
   EXPECT_EQ(minutes.back().allowed, 3);
-  EXPECT_EQ(minutes.back().limit, (Rate{.count = 10, .period = 1min}));
+  EXPECT_EQ(minutes.back().limit, (CallerLimit{.count = 10, .period = 1min}));
   EXPECT_EQ(observed.telemetry.KeyHistory("other", Digest::Of("secret-1")).back().allowed, 0);
 }
 
