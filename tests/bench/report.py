@@ -63,7 +63,7 @@ def table(result: Result) -> str:
 
 def chart(result: Result) -> str:
     """SVG: a bar for each row's median in the first column, and a whisker for its range."""
-    left, span, step, top = 180, 440, 34, 60
+    left, span, step, top = 220, 400, 34, 60
     column = result["columns"][0]
     rows = {label: values(runs, column) for label, runs in result["rows"].items()}
     scale = span / max(max(seen) for seen in rows.values())
