@@ -155,9 +155,6 @@ class Translator {
       const std::string_view address = Get("PROMETHEUS_ADDR", ":9090");
       Set("METRICS", absl::StrCat(address.starts_with(':') ? "0.0.0.0" : "", address));
     }
-    if (Get("PROMETHEUS_PATH", "/metrics") != "/metrics") {
-      Warn("PROMETHEUS_PATH", "metrics are at /metrics");
-    }
     if (!IsOn("GRPC_SERVER_USE_TLS")) return;
     if (Get("GRPC_SERVER_TLS_CERT").empty() || Get("GRPC_SERVER_TLS_KEY").empty()) {
       Refuse("GRPC_SERVER_USE_TLS", "it needs GRPC_SERVER_TLS_CERT and GRPC_SERVER_TLS_KEY");
