@@ -25,20 +25,24 @@ UsageTable::UsageTable(size_t bytes) {
 UsageTable::~UsageTable() { munmap(sets_.data(), sets_.size_bytes()); }
 
 void UsageTable::Add(const UsageEntry& calls) {
-  const absl::uint128 hash = absl::HashOf(calls.caller.digest, calls.caller.scope);
-  Set& set = sets_[absl::Uint128High64(hash * sets_.size())];
-  const auto bytes = std::as_bytes(std::span(set));
-  for (size_t at = 0; at < bytes.size(); at += ABSL_CACHELINE_SIZE) {
-    absl::PrefetchToLocalCache(&bytes[at]);
-  }
-  Flush();
-  pending_ = calls;
-  pending_set_ = &set;
   empty_ = false;
+  pending_[pending_count_++] = calls;
+  if (pending_count_ == pending_.size()) Flush();
 }
 
 void UsageTable::Flush() {
-  if (pending_set_ != nullptr) Place(pending_, *std::exchange(pending_set_, nullptr));
+  const size_t count = std::exchange(pending_count_, 0);
+  std::array<Set*, kMaxPending> sets{};
+  for (size_t i = 0; i < count; ++i) {
+    const absl::uint128 hash = absl::HashOf(pending_[i].caller.digest, pending_[i].caller.scope);
+    sets[i] = &sets_[absl::Uint128High64(hash * sets_.size())];
+  }
+  for (size_t line = 0; line < sizeof(Set); line += ABSL_CACHELINE_SIZE) {
+    for (size_t i = 0; i < count; ++i) {
+      absl::PrefetchToLocalCache(reinterpret_cast<const char*>(sets[i]) + line);
+    }
+  }
+  for (size_t i = 0; i < count; ++i) Place(pending_[i], *sets[i]);
 }
 
 void UsageTable::Place(const UsageEntry& calls, Set& set) {

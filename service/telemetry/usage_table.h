@@ -60,7 +60,7 @@ class UsageTable {
   UsageTable& operator=(const UsageTable&) = delete;
   ~UsageTable();
 
-  // The calls reach their set at the next Add or Flush, by when its memory is in the cache.
+  // Calls are placed a few at a time, so that the cache misses on their sets overlap.
   void Add(const UsageEntry& calls);
   void Flush();
 
@@ -71,12 +71,13 @@ class UsageTable {
   int64_t displaced() const { return displaced_; }
 
  private:
+  static constexpr size_t kMaxPending = 16;
+
   void Place(const UsageEntry& calls, Set& set);
 
   std::span<Set> sets_;
-  UsageEntry pending_;
-  // Null if nothing is pending.
-  Set* pending_set_ = nullptr;
+  std::array<UsageEntry, kMaxPending> pending_;
+  size_t pending_count_ = 0;
   bool empty_ = true;
   int64_t displaced_ = 0;
 };
