@@ -42,3 +42,13 @@ cc_library(
     name = "pacer",
     hdrs = ["pacer.h"],
 )
+
+cc_library(
+    name = "text",
+    srcs = ["text.cc"],
+    hdrs = ["text.h"],
+    deps = [
+        "@deps//:absl",
+        "@deps//:json",
+    ],
+)

@@ -21,6 +21,7 @@ cc_library(
         "//service/base:clock",
         "//service/base:digest",
         "//service/rules",
+        "//service/rules:spelling",
         "//service/store",
         "@deps//:absl",
     ],

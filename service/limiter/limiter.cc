@@ -4,25 +4,21 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "service/limiter/lease.h"
 #include "service/limiter/verdict.h"
+#include "service/rules/spelling.h"
 
 namespace penstock {
 namespace {
 
-// A caller's text, fit for an error message.
-std::string Quote(std::string_view text) {
-  constexpr size_t kMaxQuoted = 100;
-  return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kMaxQuoted)), "\"");
-}
-
 std::string ListDomains(const RuleSet& rules) {
   constexpr size_t kMaxListed = 10;
   const auto all = rules.domains();
-  const auto name = [](std::string* out, const Domain& domain) { out->append(Quote(domain.name)); };
+  const auto name = [](std::string* out, const Domain& domain) {
+    out->append(Quoted(domain.name));
+  };
   return absl::StrCat(absl::StrJoin(all.first(std::min(all.size(), kMaxListed)), ", ", name),
                       all.size() > kMaxListed ? " and more" : "");
 }
@@ -161,7 +157,7 @@ absl::StatusOr<const Domain*> Limiter::FindDomain(std::string_view name) const {
   if (const Domain* domain = rules.Find(name)) return domain;
   Reject(Rejection::kUnknownDomain);
   return absl::NotFoundError(
-      absl::StrCat("there is no domain ", Quote(name), "; loaded: ", ListDomains(rules)));
+      absl::StrCat("there is no domain ", Quoted(name), "; loaded: ", ListDomains(rules)));
 }
 
 void Limiter::Begin(Purpose purpose, const Domain* domain, Decision& decision) const {
@@ -189,7 +185,7 @@ absl::Status Limiter::Prepare(const Domain& domain, const PolicyRequest& request
   if (domain.policy == nullptr) {
     Reject(Rejection::kMalformed);
     return absl::FailedPreconditionError(
-        absl::StrCat("domain ", Quote(domain.name),
+        absl::StrCat("domain ", Quoted(domain.name),
                      " is a descriptor file; ask Envoy's RateLimitService with descriptors"));
   }
   if ((request.purpose == Purpose::kReport || !request.meter.empty()) &&
@@ -197,7 +193,7 @@ absl::Status Limiter::Prepare(const Domain& domain, const PolicyRequest& request
     Reject(Rejection::kMalformed);
     if (request.meter.empty()) return absl::InvalidArgumentError("a report must name its meter");
     return absl::NotFoundError(
-        absl::StrCat("domain ", Quote(domain.name), " has no meter ", Quote(request.meter)));
+        absl::StrCat("domain ", Quoted(domain.name), " has no meter ", Quoted(request.meter)));
   }
 
   const bool only_looks = request.purpose == Purpose::kCall && request.cost == 0;

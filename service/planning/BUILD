@@ -109,6 +109,7 @@ cc_library(
         "//service/rules",
         "//service/rules:spelling",
         "//service/store:memory_store",
+        "//service/telemetry:history",
         "@deps//:absl",
     ],
 )

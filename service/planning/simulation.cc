@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "service/telemetry/usage.h"
 
 namespace penstock {
 namespace {
@@ -17,8 +18,6 @@ namespace {
 // Past this many slots held at once, a slot is freed only by the end of its lease.
 constexpr size_t kMaxHeldSlots = 250'000;
 constexpr size_t kMaxNameBytes = 80;
-// As the dashboard and the admin commands show a key.
-constexpr size_t kFingerprintDigits = 12;
 
 // Whether no earlier charge of `decision` has the same rule and passes `alike`.
 template <typename Predicate>
@@ -179,8 +178,7 @@ std::string Simulation::NameCaller(const Call& call, size_t charge) const {
     if (options_.show_keys) return std::string(call.key);
     const Caller& caller = decision_.match.caller;
     if (!caller.label.empty()) return std::string(caller.label);
-    return "key " +
-           (caller.key ? *caller.key : Digest::Of(call.key)).Hex().substr(0, kFingerprintDigits);
+    return "key " + Fingerprint(caller.key ? *caller.key : Digest::Of(call.key));
   };
   for (size_t i = 0; domain_->descriptors && i < descriptors_.size(); ++i) {
     if (decision_.descriptors[i].charge != charge) continue;

@@ -121,6 +121,7 @@ cc_library(
         "//service/algorithms:limit",
         "//service/base:clock",
         "//service/base:digest",
+        "//service/base:text",
         "//service/base:time",
         "@deps//:absl",
         "@deps//:json",

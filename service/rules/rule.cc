@@ -1,17 +1,9 @@
 #include "service/rules/rule.h"
 
-#include <nlohmann/json.hpp>
-
 #include "absl/strings/str_cat.h"
+#include "service/base/text.h"
 
 namespace penstock {
-namespace {
-
-std::string JsonString(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
-}  // namespace
 
 void Rule::CompleteRefusal() {
   if (error.empty()) error = "rate_limited";

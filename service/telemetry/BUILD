@@ -7,17 +7,11 @@ package(default_visibility = [
 
 cc_library(
     name = "logging",
-    srcs = [
-        "logging.cc",
-        "text.cc",
-    ],
-    hdrs = [
-        "logging.h",
-        "text.h",
-    ],
+    srcs = ["logging.cc"],
+    hdrs = ["logging.h"],
     deps = [
+        "//service/base:text",
         "@deps//:absl",
-        "@deps//:json",
     ],
 )
 
@@ -81,6 +75,7 @@ cc_library(
         "//service/base:digest",
         "//service/base:event_loop",
         "//service/base:metric_sink",
+        "//service/base:text",
         "//service/limiter",
         "//service/rules",
         "//service/rules:limit_syntax",

@@ -10,7 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "service/telemetry/text.h"
+#include "service/base/text.h"
 
 namespace penstock {
 

@@ -25,7 +25,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "service/telemetry/text.h"
+#include "service/base/text.h"
 
 namespace penstock {
 namespace {

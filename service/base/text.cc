@@ -1,4 +1,4 @@
-#include "service/telemetry/text.h"
+#include "service/base/text.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
