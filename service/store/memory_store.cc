@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/random/random.h"
@@ -77,14 +78,17 @@ void MemoryStore::Apply(Transaction& transaction, Done done) {
 void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const std::span<const Charge> charges = transaction.charges;
   PerCharge<Shard*> shards;
-  for (const Charge& charge : charges) shards.push_back(&ShardOf(charge.bucket));
+  // Another core may have touched these last. Asked for together, they arrive together.
+  for (const Charge& charge : charges) {
+    absl::PrefetchToLocalCacheForWrite(shards.emplace_back(&ShardOf(charge.bucket)));
+  }
+  for (size_t i = 0; i < charges.size(); ++i) shards[i]->table.Prefetch(charges[i].bucket);
 
   // Locking in order of address rules out deadlock.
   PerCharge<Shard*> locked = shards;
   std::ranges::sort(locked);
   locked.erase(std::ranges::unique(locked).begin(), locked.end());
   for (Shard* shard : locked) shard->mutex.lock();
-  for (size_t i = 0; i < charges.size(); ++i) shards[i]->table.Prefetch(charges[i].bucket);
 
   // Read under the locks, so that no bucket sees time go back.
   const Instant now = clock_.Now();
