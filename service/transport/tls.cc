@@ -89,6 +89,11 @@ TlsSession::TlsSession(SSL_CTX* context) : ssl_(SSL_new(context)) {
 TlsSession::~TlsSession() { SSL_free(ssl_); }
 
 bool TlsSession::Decrypt(std::string_view received, std::string& plain) {
+  // OpenSSL would take HTTP/2's preface for the start of a long record, and wait for the rest.
+  if (SSL_in_before(ssl_) == 1 && !received.starts_with(char{SSL3_RT_HANDSHAKE})) {
+    LOG_EVERY_N_SEC(WARNING, 10) << "A client spoke plain text to the TLS port";
+    return false;
+  }
   BIO* input = SSL_get_rbio(ssl_);
   BIO_write(input, received.data(), static_cast<int>(received.size()));
   plain.clear();

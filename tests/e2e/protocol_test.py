@@ -124,12 +124,13 @@ def test_status_codes(server):
     assert server.ask_envoy(REQUEST, metadata=[("trace-bin", b"\0\xff")]).overall_code == OK
 
 
-@pytest.mark.parametrize("path", [DECIDE, "/grpc.health.v1.Health/Check"])
-def test_a_compression_bomb_takes_little_memory(server, path):
-    before = peak_memory_mib(server)
-    exhausted = grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
-    assert send_gzipped(server, path, gzip.compress(bytes(256 << 20), 1)) == exhausted
-    assert peak_memory_mib(server) - before < 100
+def test_a_compression_bomb_takes_little_memory():
+    bomb = gzip.compress(bytes(256 << 20), 1)
+    with harness.Server(POLICY) as server:
+        before = peak_memory_mib(server)
+        for path in [DECIDE, "/grpc.health.v1.Health/Check"]:
+            assert send_gzipped(server, path, bomb) == grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
+        assert peak_memory_mib(server) - before < 100
 
 
 @pytest.mark.parametrize("version", ["v1", "v1alpha"])

@@ -33,7 +33,7 @@ static_resources:
                     - name: all
                       domains: ["*"]
                       rate_limits: [{actions: [{generic_key: {descriptor_value: any}}]}]
-                      routes: [{match: {prefix: /}, direct_response: {status: 200}}]
+                      routes: [{match: {prefix: /}, route: {cluster: upstream}}]
                 http_filters:
                   - name: ratelimit
                     typed_config:
@@ -45,6 +45,12 @@ static_resources:
                   - name: router
                     typed_config: {"@type": $TYPES.filters.http.router.v3.Router}
   clusters:
+    - name: upstream
+      load_assignment:
+        cluster_name: upstream
+        endpoints:
+          - lb_endpoints:
+              - endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: $HTTP}}}
     - name: penstock
       http2_protocol_options: {}
       load_assignment:
@@ -180,7 +186,7 @@ def test_a_bad_pair_stops_start_up(pki, tmp_path, cert, key, cause):
 def test_envoy_limits_over_mutual_tls(serve, pki):
     def status():
         try:
-            return urllib.request.urlopen(f"http://127.0.0.1:{port}/").status
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/healthcheck").status
         except urllib.error.HTTPError as refusal:
             return refusal.status
 
@@ -189,6 +195,7 @@ def test_envoy_limits_over_mutual_tls(serve, pki):
         config = string.Template(ENVOY).substitute(
             PORT=port,
             GRPC=server.grpc.split(":")[1],
+            HTTP=server.http.split(":")[1],
             PKI=pki,
             TYPES="type.googleapis.com/envoy.extensions",
         )

@@ -140,6 +140,10 @@ TEST_P(GrpcTest, AcceptsMetadataAsLargeAsEnvoyForwards) {
             Code::kOk);
 }
 
+TEST_P(GrpcTest, AcceptsASocketPathAsTheAuthorityAsJavaSendsIt) {
+  EXPECT_EQ(client_.Call("Echo", "", {{":authority", "/run/penstock.sock"}}).status(), Code::kOk);
+}
+
 TEST_P(GrpcTest, LeavesAMarginBeforeTheDeadline) {
   EXPECT_EQ(MaxHold({}), 30'000'000);
   EXPECT_EQ(MaxHold({{"grpc-timeout", "9999H"}}), 30'000'000);
