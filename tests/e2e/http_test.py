@@ -128,10 +128,10 @@ def test_a_leaky_bucket_holds_the_answer_or_refuses_if_that_would_take_too_long(
 @pytest.mark.parametrize(
     ("target", "status", "hint"),
     [
-        ("/auth/nope", 404, '"api"'),
+        ("/auth/nope", 404, "'api'"),
         ("/auth/edge", 400, "descriptor file"),
         ("/auth/api/more", 404, "/auth/{domain}"),
-        ("/sandbox/nope/x", 404, '"api"'),
+        ("/sandbox/nope/x", 404, "'api'"),
         ("/", 404, "/healthcheck"),
     ],
 )
