@@ -43,6 +43,7 @@ H2SPEC_FAILURES = {
 H2SPEC_RACES = {
     "half closed (remote): Sends a DATA frame",
     "half closed (remote): Sends a HEADERS frame",
+    'Sends a DATA frame on the stream that is not in "open" or "half-closed (local)" state',
 }
 
 
