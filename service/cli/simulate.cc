@@ -263,7 +263,8 @@ class SimulateCommand final : public Command {
     WatchedSource watched(**source, progress_, calls_);
     const absl::StatusOr<RecordingSummary> summary = PlayRecording(
         watched, recording_, [&rehearsal](const Request& request) { rehearsal.Play(request); },
-        [this](int64_t line, std::string_view cause) { ReportUnreadable(line, cause); });
+        [this](int64_t line, std::string_view cause) { ReportUnreadable(line, cause); },
+        &rehearsal);
     if (!summary.ok()) return about_input(summary.status());
     if (rehearsal.baseline().results().calls.count == 0) {
       return about_input(absl::InvalidArgumentError("it has no call that can be read"));

@@ -33,7 +33,10 @@ cc_library(
 
 cc_library(
     name = "request",
-    hdrs = ["request.h"],
+    hdrs = [
+        "lookahead.h",
+        "request.h",
+    ],
     deps = [
         "//service/base:time",
         "//service/rules",
@@ -91,11 +94,13 @@ cc_library(
     name = "simulation",
     srcs = [
         "descriptor_template.cc",
+        "match_queue.cc",
         "rehearsal.cc",
         "simulation.cc",
     ],
     hdrs = [
         "descriptor_template.h",
+        "match_queue.h",
         "rehearsal.h",
         "simulation.h",
     ],

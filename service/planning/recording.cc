@@ -172,7 +172,8 @@ absl::StatusOr<std::unique_ptr<Rows>> Recognise(TextInput& input, const Recordin
 absl::StatusOr<RecordingSummary> PlayRecording(
     ByteSource& source, const RecordingOptions& options,
     absl::FunctionRef<void(const Request&)> play,
-    absl::FunctionRef<void(int64_t line, std::string_view cause)> unreadable) {
+    absl::FunctionRef<void(int64_t line, std::string_view cause)> unreadable,
+    Lookahead* lookahead) {
   TextInput input(source);
   RecordingSummary summary;
   const absl::StatusOr<std::unique_ptr<Rows>> rows = Recognise(input, options, summary);
@@ -184,7 +185,7 @@ absl::StatusOr<RecordingSummary> PlayRecording(
   RowMapper mapper(*std::move(map), options.time_format);
 
   Player player = {.play = play};
-  ReorderBuffer buffer(options.reorder_lines, player);
+  ReorderBuffer buffer(options.reorder_lines, player, lookahead);
 
   std::vector<std::string_view> cells;
   Request request;

@@ -58,6 +58,19 @@ void Rehearsal::Play(const Request& request) {
   }
 }
 
+bool Rehearsal::Prepare(const Request& request) {
+  if (!baseline_->CanPrepare() || (candidate_ != nullptr && !candidate_->CanPrepare()))
+    return false;
+  baseline_->Prepare(request);
+  if (candidate_ != nullptr) candidate_->Prepare(request);
+  return true;
+}
+
+void Rehearsal::HandOver() {
+  baseline_->HandOver();
+  if (candidate_ != nullptr) candidate_->HandOver();
+}
+
 absl::Status Rehearsal::Play(const Pattern& pattern) {
   if (pattern.kind == Pattern::Kind::kGreedy) {
     const absl::Status status = PlayGreedy(pattern, *baseline_);

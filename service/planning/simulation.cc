@@ -19,6 +19,8 @@ namespace {
 constexpr size_t kMaxHeldSlots = 250'000;
 constexpr size_t kMaxNameBytes = 80;
 
+bool IsSlot(const Charge& charge) { return charge.limit.algorithm == Algorithm::kConcurrency; }
+
 // Whether no earlier charge of `decision` has the same rule and passes `alike`.
 template <typename Predicate>
 bool IsFirst(const Decision& decision, size_t charge, Predicate alike) {
@@ -50,21 +52,65 @@ absl::StatusOr<std::unique_ptr<Simulation>> Simulation::Create(std::shared_ptr<c
 }
 
 Simulation::Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions options)
-    : options_(std::move(options)),
-      store_(clock_, options_.max_memory_bytes),
+    : store_(clock_, options.max_memory_bytes),
+      options_(std::move(options)),
       limiter_(store_, clock_, /*observer=*/nullptr, {.rules = std::move(rules)},
-               {.quota_mode = options_.quota_mode}),
-      entries_(options_.descriptors.size()) {}
+               {.quota_mode = options_.quota_mode}) {}
+
+void Simulation::Prepare(const Request& request) {
+  Match(request, ahead_);
+  preparing_.Push(ahead_.decision);
+}
+
+void Simulation::HandOver() {
+  CHECK(prepared_.empty());
+  std::swap(prepared_, preparing_);
+  preparing_.Clear();
+}
 
 const Decision& Simulation::Play(const Request& request) {
   AdvanceTo(request.at);
-  if (domain_->policy) {
-    AskPolicy(request);
+  Decision& decision = current_.decision;
+  if (prepared_.empty()) {
+    Match(request, current_);
   } else {
-    AskDescriptors(request);
+    prepared_.Pop(decision);
+  }
+  for (Charge& charge : decision.transaction.charges) {
+    if (IsSlot(charge)) charge.lease = results_.calls.count;
+  }
+  limiter_.Decide(decision, [] {});
+  if (domain_->policy && decision.admitted()) {
+    HoldSlots(request);
+    ReportToMeters(request);
   }
   Record(request);
-  return decision_;
+  return decision;
+}
+
+std::optional<Micros> Simulation::DurationOf(const Request& request) const {
+  return request.duration ? request.duration : options_.hold;
+}
+
+// With no overrides, the result depends neither on the clock nor on earlier calls.
+void Simulation::Match(const Request& request, Question& question) const {
+  const auto cost = static_cast<uint64_t>(request.cost);
+  if (domain_->policy) {
+    PolicyRequest asked = {.call = request.call, .cost = cost};
+    // Play gives the lease its name.
+    if (DurationOf(request)) asked.lease = 0;
+    CHECK_OK(limiter_.Prepare(*domain_, asked, question.decision));
+    return;
+  }
+  question.descriptors.clear();
+  question.entries.resize(options_.descriptors.size());
+  for (const DescriptorTemplate& descriptor : options_.descriptors) {
+    std::vector<Attribute>& entries = question.entries[question.descriptors.size()];
+    if (descriptor.Fill(request.call, entries)) {
+      question.descriptors.push_back({.entries = entries, .cost = cost});
+    }
+  }
+  limiter_.Prepare(*domain_, question.descriptors, kNever, question.decision);
 }
 
 void Simulation::AdvanceTo(Micros time) {
@@ -75,64 +121,48 @@ void Simulation::AdvanceTo(Micros time) {
   }
 }
 
-void Simulation::AskPolicy(const Request& request) {
-  const std::optional<Micros> duration = request.duration ? request.duration : options_.hold;
-  PolicyRequest question = {.call = request.call, .cost = static_cast<uint64_t>(request.cost)};
-  if (duration) question.lease = results_.calls.count;
-  CHECK_OK(limiter_.Prepare(*domain_, question, decision_));
-  limiter_.Decide(decision_, [] {});
-  if (!decision_.admitted()) return;
-
-  for (const Charge& charge : decision_.transaction.charges) {
-    if (duration && charge.limit.algorithm == Algorithm::kConcurrency &&
-        held_.size() < kMaxHeldSlots) {
-      const Micros end = request.at + decision_.delay + std::min(*duration, charge.limit.period);
+void Simulation::HoldSlots(const Request& request) {
+  const std::optional<Micros> duration = DurationOf(request);
+  if (!duration) return;
+  const Decision& decision = current_.decision;
+  for (const Charge& charge : decision.transaction.charges) {
+    if (IsSlot(charge) && held_.size() < kMaxHeldSlots) {
+      const Micros end = request.at + decision.delay + std::min(*duration, charge.limit.period);
       held_.emplace(end, charge)->second.action = Action::kRelease;
     }
   }
-  ReportToMeters(request);
 }
 
 // A call's attribute that has a meter's name is what the call turned out to cost.
 void Simulation::ReportToMeters(const Request& request) {
-  const std::span<const Rule* const> rules = decision_.rules;
+  const Decision& decision = current_.decision;
+  const std::span<const Rule* const> rules = decision.rules;
   for (size_t i = 0; i < rules.size(); ++i) {
     const std::string& meter = rules[i]->meter;
-    if (meter.empty() || !IsFirst(decision_, i, [](size_t) { return true; })) continue;
+    if (meter.empty() || !IsFirst(decision, i, [](size_t) { return true; })) continue;
     PolicyRequest report = {.call = request.call, .purpose = Purpose::kReport, .meter = meter};
     if (!absl::SimpleAtoi(FindAttribute(request.call, meter), &report.cost)) {
       ++TallyOf(rules[i]).skipped;
     } else if (std::ranges::count(rules.first(i), meter, &Rule::meter) == 0) {
-      CHECK_OK(limiter_.Prepare(*domain_, report, report_));
-      limiter_.Decide(report_, [] {});
+      CHECK_OK(limiter_.Prepare(*domain_, report, aside_.decision));
+      limiter_.Decide(aside_.decision, [] {});
     }
   }
-}
-
-void Simulation::AskDescriptors(const Request& request) {
-  descriptors_.clear();
-  for (const DescriptorTemplate& descriptor : options_.descriptors) {
-    std::vector<Attribute>& entries = entries_[descriptors_.size()];
-    if (descriptor.Fill(request.call, entries)) {
-      descriptors_.push_back({.entries = entries, .cost = static_cast<uint64_t>(request.cost)});
-    }
-  }
-  limiter_.Prepare(*domain_, descriptors_, kNever, decision_);
-  limiter_.Decide(decision_, [] {});
 }
 
 void Simulation::Record(const Request& request) {
-  const bool admitted = decision_.admitted();
+  const Decision& decision = current_.decision;
+  const bool admitted = decision.admitted();
   results_.calls.Add(request);
   results_.timeline.Add(request.at, admitted);
-  for (const Rule* rule : decision_.match.skipped) ++TallyOf(rule).skipped;
+  for (const Rule* rule : decision.match.skipped) ++TallyOf(rule).skipped;
 
-  const auto misfits = [this](size_t i) { return !decision_.outcome(i).fits; };
-  for (size_t i = 0; i < decision_.rules.size(); ++i) {
-    const Rule* rule = decision_.rules[i];
+  const auto misfits = [&decision](size_t i) { return !decision.outcome(i).fits; };
+  for (size_t i = 0; i < decision.rules.size(); ++i) {
+    const Rule* rule = decision.rules[i];
     RuleTally& tally = TallyOf(rule);
-    if (IsFirst(decision_, i, [](size_t) { return true; })) ++tally.applied;
-    if (rule->shadow ? misfits(i) && IsFirst(decision_, i, misfits) : decision_.refusing == i) {
+    if (IsFirst(decision, i, [](size_t) { return true; })) ++tally.applied;
+    if (rule->shadow ? misfits(i) && IsFirst(decision, i, misfits) : decision.refusing == i) {
       tally.refusals.Add(request);
       TallyCaller(request, i, results_.callers);
     }
@@ -142,10 +172,10 @@ void Simulation::Record(const Request& request) {
     ++results_.refused;
     return;
   }
-  if (decision_.rules.empty()) ++results_.unlimited;
-  if (decision_.shadow_refusing) ++results_.shadow_refused;
-  if (decision_.delay > Micros::zero()) ++results_.delayed;
-  results_.longest_delay = std::max(results_.longest_delay, decision_.delay);
+  if (decision.rules.empty()) ++results_.unlimited;
+  if (decision.shadow_refusing) ++results_.shadow_refused;
+  if (decision.delay > Micros::zero()) ++results_.delayed;
+  results_.longest_delay = std::max(results_.longest_delay, decision.delay);
 }
 
 RuleTally& Simulation::TallyOf(const Rule* rule) {
@@ -154,36 +184,42 @@ RuleTally& Simulation::TallyOf(const Rule* rule) {
   return results_.rules[found->second];
 }
 
-void Simulation::TallyRefusal(const Request& request, CallerTally& tally) const {
-  if (decision_.refusing) TallyCaller(request, *decision_.refusing, tally);
+void Simulation::TallyRefusal(const Request& request, CallerTally& tally) {
+  if (const std::optional<size_t> charge = current_.decision.refusing)
+    TallyCaller(request, *charge, tally);
 }
 
-void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally& tally) const {
+void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally& tally) {
+  const Decision& decision = current_.decision;
   const Call& call = request.call;
-  const Rule* rule = decision_.rules[charge];
+  const Rule* rule = decision.rules[charge];
   const uint64_t id =
       domain_->descriptors
-          ? absl::HashOf(rule, decision_.charge(charge).bucket)
+          ? absl::HashOf(rule, decision.charge(charge).bucket)
           : absl::HashOf(rule, call.key, call.key.empty() ? call.ip : std::string_view());
   tally.Add(id, request, [&] {
-    return CallerTally::Entry{.caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
-                              .plan = std::string(decision_.match.caller.plan),
+    // Few calls get here, so it is cheaper to match these again than to queue every caller.
+    Match(request, aside_);
+    return CallerTally::Entry{.caller = NameCaller(call, aside_, charge).substr(0, kMaxNameBytes),
+                              .plan = std::string(aside_.decision.match.caller.plan),
                               .rule = rule->name,
                               .shadow = rule->shadow};
   });
 }
 
-std::string Simulation::NameCaller(const Call& call, size_t charge) const {
+std::string Simulation::NameCaller(const Call& call, const Question& question,
+                                   size_t charge) const {
+  const Decision& decision = question.decision;
   const auto name_key = [&] {
     if (options_.show_keys) return std::string(call.key);
-    const Caller& caller = decision_.match.caller;
+    const Caller& caller = decision.match.caller;
     if (!caller.label.empty()) return std::string(caller.label);
     return "key " + Fingerprint(caller.key ? *caller.key : Digest::Of(call.key));
   };
-  for (size_t i = 0; domain_->descriptors && i < descriptors_.size(); ++i) {
-    if (decision_.descriptors[i].charge != charge) continue;
+  for (size_t i = 0; i < question.descriptors.size(); ++i) {
+    if (decision.descriptors[i].charge != charge) continue;
     return absl::StrJoin(
-        descriptors_[i].entries, ",", [&](std::string* out, const Attribute& entry) {
+        question.descriptors[i].entries, ",", [&](std::string* out, const Attribute& entry) {
           absl::StrAppend(out, entry.name, "=", entry.value == call.key ? name_key() : entry.value);
         });
   }

@@ -3,9 +3,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
 #include <chrono>
 #include <memory>
+#include <span>
 #include <string>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -152,6 +156,70 @@ TEST(SimulationTest, ComparesCallByCall) {
   EXPECT_EQ(rehearsal.newly_allowed().Top(1).at(0).rule, "old");
   EXPECT_EQ(rehearsal.newly_refused().total(), 2);
   EXPECT_EQ(rehearsal.newly_refused().Top(1).at(0).rule, "new");
+}
+
+// Plays batches of calls, of which the first `prepared` of each are prepared on another thread
+// while the batch before is played. Returns each verdict, and then the tallies.
+std::string PlayInBatches(std::unique_ptr<Simulation> simulation, size_t prepared) {
+  constexpr size_t kBatch = 20;
+  constexpr std::array<std::string_view, 4> kKeys = {"a", "b", "a", ""};
+  const Attribute tokens = {"tokens", "7"};
+  std::vector<Request> calls;
+  for (int i = 0; std::cmp_less(i, 10 * kBatch); ++i) {
+    Request& call = calls.emplace_back(At(i * 40ms, kKeys[i % kKeys.size()]));
+    call.cost = i % 3;
+    if (i % 5 != 0) call.duration = 300ms;
+    if (i % 7 != 0) call.call.attributes = {&tokens, 1};
+  }
+  std::string story;
+  for (std::span<const Request> rest = calls; !rest.empty(); rest = rest.subspan(kBatch)) {
+    std::thread preparer([&] {
+      if (rest.size() == kBatch) return;
+      for (const Request& call : rest.subspan(kBatch, prepared)) simulation->Prepare(call);
+    });
+    for (const Request& call : rest.first(kBatch)) {
+      const Decision& decision = simulation->Play(call);
+      absl::StrAppend(&story, decision.admitted() ? "+" : "-", decision.retry_after.count(), "/",
+                      decision.delay.count(), decision.shadow_refusing ? "s " : " ");
+    }
+    preparer.join();
+    simulation->HandOver();
+  }
+  for (const RuleTally& tally : simulation->results().rules) {
+    absl::StrAppend(&story, "\n", tally.rule->name, " ", tally.applied, " ", tally.refusals.count,
+                    " ", tally.skipped);
+  }
+  for (const CallerTally::Entry& entry : simulation->results().callers.Top(100)) {
+    absl::StrAppend(&story, "\n", entry.caller, " ", entry.rule, " ", entry.refusals.count);
+  }
+  return story;
+}
+
+TEST(SimulationTest, PreparingCallsAheadChangesNoResult) {
+  for (const std::string_view file : {
+           "rules: [{name: slots, per: [key], concurrent: 2, lease: 1h},"
+           "{name: queue, per: [], limit: 10/s, algorithm: leaky_bucket, queue: 3},"
+           "{name: trial, per: [tokens], limit: 5/s, shadow: true},"
+           "{name: meter, per: [key], limit: 100/minute, meter: tokens}]",
+           "descriptors: [{key: user, rate_limit: {unit: second, requests_per_unit: 4}}]",
+       }) {
+    const SimulationOptions options = {
+        .descriptors = {DescriptorTemplate::Parse("user={key}").value()}};
+    const std::string expected = PlayInBatches(Load(file, options).value(), 0);
+    EXPECT_THAT(expected, HasSubstr("key ca978112ca1b"));
+    for (const size_t prepared : {1, 13, 20}) {
+      EXPECT_EQ(PlayInBatches(Load(file, options).value(), prepared), expected) << file;
+    }
+  }
+}
+
+TEST(SimulationTest, PreparesOnlySoManyCallsAhead) {
+  Rehearsal rehearsal(Rules("{name: r, per: [], limit: 1/s}"), nullptr);
+  int prepared = 0;
+  while (prepared < 100'000 && rehearsal.Prepare(At(0s))) ++prepared;
+  EXPECT_EQ(prepared, 50'000);
+  rehearsal.HandOver();
+  EXPECT_TRUE(rehearsal.Prepare(At(0s)));
 }
 
 TEST(CallerTallyTest, KeepsTheHeaviestCallerWithinItsBound) {
