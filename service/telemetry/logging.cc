@@ -24,6 +24,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "service/base/text.h"
 
@@ -103,22 +104,24 @@ class QueuedSink final : public absl::LogSink {
       ++dropped_lines;
     } else {
       queued_ += line;
+      changed_.SignalAll();
     }
   }
 
   void Flush() override {
     const absl::MutexLock lock(mutex_);
-    mutex_.AwaitWithTimeout(absl::Condition(this, &QueuedSink::Idle), kFlushTimeout);
+    const absl::Time deadline = absl::Now() + kFlushTimeout;
+    while (!queued_.empty() || writing_) {
+      if (changed_.WaitWithDeadline(&mutex_, deadline)) return;
+    }
   }
 
  private:
-  bool Idle() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return queued_.empty() && !writing_; }
-  bool HasLines() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return !queued_.empty(); }
-
   std::string TakeLines() {
     const absl::MutexLock lock(mutex_);
     writing_ = false;
-    mutex_.Await(absl::Condition(this, &QueuedSink::HasLines));
+    changed_.SignalAll();
+    while (queued_.empty()) changed_.Wait(&mutex_);
     writing_ = true;
     return std::exchange(queued_, {});
   }
@@ -129,6 +132,8 @@ class QueuedSink final : public absl::LogSink {
 
   const LogOptions::Format format_;
   absl::Mutex mutex_;
+  // Not Mutex::Await, whose conditions run where ThreadSanitizer cannot see the lock.
+  absl::CondVar changed_;
   std::string queued_ ABSL_GUARDED_BY(mutex_);
   bool writing_ ABSL_GUARDED_BY(mutex_) = false;
 };

@@ -154,7 +154,8 @@ std::string_view HttpConnection::method() const {
       {EVHTTP_REQ_CONNECT, "CONNECT"},
       {EVHTTP_REQ_PATCH, "PATCH"},
   });
-  const evhttp_cmd_type type = evhttp_request_get_command(request_);
+  // An unknown method's number lies outside the enum.
+  const unsigned type = evhttp_request_get_command(request_);
   for (const auto& [known, name] : kNames) {
     if (type == known) return name;
   }
