@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 # Clang's configuration, so that Clang's tools understand every flag.
 OPTIONS = ["--config=asan", "--nobuild_tests_only", "--noshow_progress", "--ui_event_filters=-info"]
+# Bazel would leave generated headers in its disk cache, where no other tool finds them.
+OPTIONS += ["--remote_download_all"]
 
 
 class Entry(TypedDict):

@@ -11,7 +11,6 @@ cc_library(
 unit_test(
     name = "planning_test",
     srcs = [
-        "calculator_test.cc",
         "recording_test.cc",
         "simulation_test.cc",
         "time_parser_test.cc",
@@ -20,9 +19,19 @@ unit_test(
     deps = [
         ":text_source",
         "//service/base:clock",
-        "//service/planning:calculator",
         "//service/planning:recording",
         "//service/planning:simulation",
+        "//service/rules:limit_syntax",
+        "@deps//:absl",
+    ],
+)
+
+unit_test(
+    name = "calculator_test",
+    srcs = ["calculator_test.cc"],
+    deps = [
+        "//service/base:clock",
+        "//service/planning:calculator",
         "//service/rules:limit_syntax",
         "@deps//:absl",
     ],
