@@ -13,7 +13,11 @@ constexpr size_t kRebuiltLoadPercent = 70;
 constexpr size_t kMaxLoadPercent = 85;
 constexpr size_t kSpareHomes = 4;
 constexpr size_t kMaxTail = 64;
-constexpr size_t kEvictedShare = 8;
+constexpr size_t kEvictedShare = 6;
+
+size_t HomesFor(size_t buckets) {
+  return buckets == 0 ? 0 : (buckets * 100 / kRebuiltLoadPercent) + kSpareHomes;
+}
 
 // A fresh bucket is needed only until an export has told of its emptying.
 bool IsNeeded(const Slot& slot, Instant now) {
@@ -72,9 +76,12 @@ void BucketTable::Put(const Digest& id, Bucket&& bucket, Worth worth, Instant no
   if (slot->heap_bytes() != bytes_before) heap_bytes_ += slot->heap_bytes() - bytes_before;
 }
 
+bool BucketTable::IsFull() const { return size_t{size_} * 100 >= homes_ * kMaxLoadPercent; }
+
 Slot& BucketTable::Insert(const Digest& id, Instant now) {
-  if (size_t{size_} * 100 >= homes_ * kMaxLoadPercent) {
-    Rebuild(CountNeeded(now) + 1, [now](const Slot& slot) { return IsNeeded(slot, now); });
+  if (IsFull()) {
+    Rebuild(HomesFor(CountNeeded(now) + 1),
+            [now](const Slot& slot) { return IsNeeded(slot, now); });
   }
   const size_t index = Position(id);
   size_t gap = index;
@@ -93,10 +100,10 @@ size_t BucketTable::CountNeeded(Instant now) const {
 void BucketTable::Sweep(Instant now) {
   const size_t needed = CountNeeded(now);
   if (needed * 2 >= size_) return;
-  Rebuild(needed, [now](const Slot& slot) { return IsNeeded(slot, now); });
+  Rebuild(HomesFor(needed), [now](const Slot& slot) { return IsNeeded(slot, now); });
 }
 
-size_t BucketTable::Evict(Instant now) {
+size_t BucketTable::Evict(Instant now, Slots slots) {
   if (size_ == 0) return 0;
   std::vector<uint64_t> ranks;
   ranks.reserve(size_);
@@ -110,29 +117,34 @@ size_t BucketTable::Evict(Instant now) {
   const uint64_t cut = *last;
   auto ties = std::count(ranks.begin(), last + 1, cut);
 
-  Rebuild(size_ - dropped, [&](const Slot& slot) {
+  Rebuild(slots == Slots::kKeep ? homes_.load() : HomesFor(size_ - dropped), [&](const Slot& slot) {
     const uint64_t rank = Rank(slot, now);
     return rank > cut || (rank == cut && ties-- <= 0);
   });
   return dropped - fresh;
 }
 
-void BucketTable::Rebuild(size_t expected, absl::FunctionRef<bool(const Slot&)> keep) {
-  homes_ = expected == 0 ? 0 : (expected * 100 / kRebuiltLoadPercent) + kSpareHomes;
-  std::vector<Slot> old =
-      std::exchange(slots_, std::vector<Slot>(homes_ + std::min<size_t>(homes_, kMaxTail)));
-  address_ = reinterpret_cast<uintptr_t>(slots_.data());
+void BucketTable::Rebuild(size_t homes, absl::FunctionRef<bool(const Slot&)> keep) {
+  // With the same homes a bucket can only move back, so that is done in place.
+  std::vector<Slot> old;
+  const std::span<Slot> source = slots_;
+  if (homes != homes_) {
+    old = std::exchange(slots_, std::vector<Slot>(homes + std::min(homes, kMaxTail)));
+    homes_ = homes;
+    address_ = reinterpret_cast<uintptr_t>(slots_.data());
+  }
   size_t next = 0;
-  for (Slot& slot : old) {
+  for (Slot& slot : source) {
     if (!slot.occupied()) continue;
     if (!keep(slot)) {
       heap_bytes_ -= slot.heap_bytes();
       --size_;
       slot.Clear();
+      slot = Slot();
       continue;
     }
     next = std::max(next, Home(Hash(slot.id())));
-    slots_[next++] = slot;
+    slots_[next++] = std::exchange(slot, Slot());
     if (next == slots_.size()) slots_.emplace_back();
   }
 }

@@ -42,9 +42,14 @@ class BucketTable {
   // Gives memory back, if much of it holds only fresh buckets.
   void Sweep(Instant now);
 
-  // Gives back at least an eighth of the buckets, the least worth keeping
-  // first. Returns how many of them were not fresh.
-  size_t Evict(Instant now);
+  // Whether the next new bucket makes the table grow.
+  bool IsFull() const;
+
+  // Forgets at least a sixth of the buckets, the least worth keeping first, and
+  // returns how many of them were not fresh. Their slots are given back, or kept
+  // for new buckets.
+  enum class Slots : uint8_t { kGiveBack, kKeep };
+  size_t Evict(Instant now, Slots slots);
 
   // Whether Put has changed a slot since TakeChanged was last called.
   bool changed() const { return changed_; }
@@ -62,7 +67,7 @@ class BucketTable {
   size_t Position(const Digest& id) const;
   Slot& Insert(const Digest& id, Instant now);
   size_t CountNeeded(Instant now) const;
-  void Rebuild(size_t expected, absl::FunctionRef<bool(const Slot&)> keep);
+  void Rebuild(size_t homes, absl::FunctionRef<bool(const Slot&)> keep);
 
   const uint64_t multiplier_;
   std::vector<Slot> slots_;

@@ -110,8 +110,13 @@ void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_A
 
   for (size_t i = 0; i < charges.size(); ++i) {
     if (buckets[i] != &loaded[i]) continue;
-    shards[i]->table.Put(charges[i].bucket, std::move(loaded[i]),
-                         WorthOf(charges[i], transaction.outcomes[i]), now);
+    // At the bound, making room is cheaper than growing and then shrinking another shard.
+    BucketTable& table = shards[i]->table;
+    if (table.IsFull() && std::cmp_greater(table.slots().size_bytes() / 4, max_bytes_ - bytes_)) {
+      evictions_ += static_cast<int64_t>(table.Evict(now, BucketTable::Slots::kKeep));
+    }
+    table.Put(charges[i].bucket, std::move(loaded[i]), WorthOf(charges[i], transaction.outcomes[i]),
+              now);
   }
   for (Shard* shard : locked) {
     Account(*shard);
@@ -191,7 +196,8 @@ void MemoryStore::Reclaim() {
   while (bytes_.load(std::memory_order_relaxed) > max_bytes_) {
     Shard& shard = *shards_[next_to_reclaim_++ % shards_.size()];
     const absl::MutexLock lock(shard.mutex);
-    evictions_ += static_cast<int64_t>(shard.table.Evict(clock_.Now()));
+    evictions_ +=
+        static_cast<int64_t>(shard.table.Evict(clock_.Now(), BucketTable::Slots::kGiveBack));
     Account(shard);
   }
 }
