@@ -1,5 +1,9 @@
 #include "service/rules/watcher.h"
 
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <utility>
 
 namespace penstock {
@@ -68,6 +72,9 @@ RuleWatcher::~RuleWatcher() {
 
 void RuleWatcher::Start(Callback callback) {
   thread_ = std::thread([this, callback = std::move(callback)]() mutable {
+    // Compiling a large file takes seconds, during which calls on this CPU come first.
+    constexpr int kNiceness = 10;
+    setpriority(PRIO_PROCESS, static_cast<id_t>(syscall(SYS_gettid)), kNiceness);
     for (Request request = AwaitRequest(); request != Request::kStop; request = AwaitRequest()) {
       if (request == Request::kReload) {
         callback(poller_.Load());
