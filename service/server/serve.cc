@@ -37,7 +37,7 @@ void PrepareProcess() {
   std::signal(SIGXFSZ, SIG_IGN);
   // Left alone, glibc raises this as large blocks are freed, and the tables that
   // shards outgrow then stay resident.
-  constexpr int kMapFromBytes = 128 << 10;
+  constexpr int kMapFromBytes = 32 << 10;
   mallopt(M_MMAP_THRESHOLD, kMapFromBytes);
 }
 

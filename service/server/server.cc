@@ -1,5 +1,6 @@
 #include "service/server/server.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -16,10 +17,13 @@
 namespace penstock {
 namespace {
 
-// Usage history gets this fraction of --max-memory, and buckets the rest.
-constexpr size_t kHistoryShare = 8;
 // For calls in flight and held replies, once the drain period is over.
 constexpr Micros kStopGrace = std::chrono::seconds(5);
+
+// Of --max-memory. Buckets get the rest.
+size_t HistoryBytes(const ServeOptions& options) {
+  return std::min(options.max_memory_bytes / 8, size_t{64} << 20);
+}
 
 UnaryMethod EnvoyMethodOf(Worker& worker, const ServeOptions& options) {
   return EnvoyMethod(*worker.limiter, {.shadow_mode = options.descriptors.shadow_mode,
@@ -42,9 +46,9 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
       main_loop_(main_loop),
       thread_count_(options.threads > 0 ? options.threads : UsableCpus()),
       telemetry_(clock_, {.workers = thread_count_,
-                          .history_bytes = options.max_memory_bytes / kHistoryShare,
+                          .history_bytes = HistoryBytes(options),
                           .global_shadow_mode = options.descriptors.shadow_mode}),
-      memory_(clock_, options.max_memory_bytes - (options.max_memory_bytes / kHistoryShare)),
+      memory_(clock_, options.max_memory_bytes - HistoryBytes(options)),
       watcher_(options.config, {.merge_domains = options.descriptors.merge_domains,
                                 .calendar_months = options.descriptors.calendar_months}) {}
 

@@ -54,7 +54,7 @@ def spread(generator: Generator, seconds: float = 1) -> Figures:
     return {f"thread {n + 1}, % of CPU": 100 * t / sum(busiest) for n, t in enumerate(busiest)}
 
 
-def flood(generator: Generator, seconds: float = 2) -> Figures:
+def flood(generator: Generator, seconds: float = 5) -> Figures:
     """Sends 20 million distinct keys at 64 MiB, after spending one."""
     work = Work(limit=100)
     with Servers() as servers:
