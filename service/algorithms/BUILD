@@ -1,5 +1,10 @@
 package(default_visibility = [
-    "//service:__subpackages__",
+    "//service/limiter:__pkg__",
+    "//service/planning:__pkg__",
+    "//service/rules:__pkg__",
+    "//service/state:__pkg__",
+    "//service/store:__pkg__",
+    "//service/store/redis:__pkg__",
     "//tests:__subpackages__",
 ])
 

@@ -1,5 +1,10 @@
 package(default_visibility = [
-    "//service:__subpackages__",
+    "//service/admin:__pkg__",
+    "//service/limiter:__pkg__",
+    "//service/rules:__pkg__",
+    "//service/server:__pkg__",
+    "//service/telemetry:__pkg__",
+    "//service/transport:__pkg__",
     "//tests:__subpackages__",
 ])
 

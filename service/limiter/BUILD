@@ -13,7 +13,14 @@ cc_library(
         "observer.h",
     ],
     visibility = [
-        "//service:__subpackages__",
+        "//service/admin:__pkg__",
+        "//service/algorithms:__pkg__",
+        "//service/api:__pkg__",
+        "//service/planning:__pkg__",
+        "//service/rules:__pkg__",
+        "//service/server:__pkg__",
+        "//service/store:__pkg__",
+        "//service/telemetry:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -1,5 +1,12 @@
 package(default_visibility = [
-    "//service:__subpackages__",
+    "//service/admin:__pkg__",
+    "//service/algorithms:__pkg__",
+    "//service/api:__pkg__",
+    "//service/cli:__pkg__",
+    "//service/limiter:__pkg__",
+    "//service/planning:__pkg__",
+    "//service/server:__pkg__",
+    "//service/telemetry:__pkg__",
     "//tests:__subpackages__",
 ])
 

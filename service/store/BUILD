@@ -1,5 +1,10 @@
 package(default_visibility = [
-    "//service:__subpackages__",
+    "//service/algorithms:__pkg__",
+    "//service/limiter:__pkg__",
+    "//service/planning:__pkg__",
+    "//service/server:__pkg__",
+    "//service/state:__pkg__",
+    "//service/store/redis:__pkg__",
     "//tests:__subpackages__",
 ])
 

@@ -17,7 +17,7 @@ namespace penstock {
 // Buckets in this process, in shards that each have a lock. Any thread may call
 // any method. Apply finishes before it returns and never fails.
 //
-// Past `max_bytes`, shards in turn forget their least valuable eighth: fresh
+// At `max_bytes`, a shard that needs room forgets its least valuable sixth: fresh
 // buckets, then the least used, and last those that are refusing calls, nearest
 // to recovery first.
 class MemoryStore final : public Store {
