@@ -1,7 +1,5 @@
 package(default_visibility = [
     "//service/admin:__pkg__",
-    "//service/limiter:__pkg__",
-    "//service/rules:__pkg__",
     "//service/server:__pkg__",
     "//service/telemetry:__pkg__",
     "//service/transport:__pkg__",

@@ -14,12 +14,9 @@ cc_library(
     ],
     visibility = [
         "//service/admin:__pkg__",
-        "//service/algorithms:__pkg__",
         "//service/api:__pkg__",
         "//service/planning:__pkg__",
-        "//service/rules:__pkg__",
         "//service/server:__pkg__",
-        "//service/store:__pkg__",
         "//service/telemetry:__pkg__",
         "//tests:__subpackages__",
     ],

@@ -1,6 +1,5 @@
 package(default_visibility = [
     "//service/admin:__pkg__",
-    "//service/algorithms:__pkg__",
     "//service/api:__pkg__",
     "//service/cli:__pkg__",
     "//service/limiter:__pkg__",

@@ -1,5 +1,4 @@
 package(default_visibility = [
-    "//service/algorithms:__pkg__",
     "//service/limiter:__pkg__",
     "//service/planning:__pkg__",
     "//service/server:__pkg__",
