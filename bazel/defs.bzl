@@ -16,8 +16,7 @@ def unit_test(name, srcs, deps = [], size = "medium", env = {}, **kwargs):
     native.cc_test(
         name = name,
         srcs = srcs,
-        deps = depset(deps + ["//bazel/toolchain:precompiled", "@deps//:gtest_main"]).to_list(),
-        features = ["precompiled_header"],
+        deps = depset(deps + ["@deps//:gtest_main"]).to_list(),
         size = size,
         env = {"PATH": "$(TOOLS)/bin:/usr/bin:/bin"} | env,
         toolchains = ["@tools//:prefix"],
@@ -84,8 +83,8 @@ def e2e_test(name, srcs, data = [], server = "//service:penstock", size = "mediu
         **kwargs
     )
 
-# What end-to-end tests need of the caller's environment: a browser, another Envoy, and the way to
-# the registries that the client libraries build from.
+# What end-to-end tests need of the caller's environment: another Envoy, and the way to the
+# registries that the client libraries build from.
 _INHERITED = [
     "ENVOY_BIN",
     "GOPROXY",

@@ -6,20 +6,6 @@ filegroup(name = "no_files")
 
 gcc_toolchain(name = "gcc")
 
-config_setting(
-    name = "uses_gcc",
-    flag_values = {"@bazel_tools//tools/cpp:compiler": "x86_64-conda-linux-gnu-g++"},
-)
-
-# Needed by a target that turns on the feature "precompiled_header".
-cc_library(
-    name = "precompiled",
-    textual_hdrs = select({
-        ":uses_gcc": [":gcc_header"],
-        "//conditions:default": [],
-    }),
-)
-
 ASAN_AND_UBSAN = [
     "-fsanitize=address,undefined",
     "-fno-sanitize-recover=all",
@@ -72,9 +58,7 @@ cc_library(
     name = "replay_corpus",
     testonly = True,
     srcs = ["replay_corpus.cc"],
-    features = ["precompiled_header"],
     deps = [
-        ":precompiled",
         "@deps//:absl",
         "@deps//:gtest",
     ],

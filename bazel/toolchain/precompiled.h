@@ -1,5 +1,4 @@
-// Precompiled and included ahead of each test, and of every file that Clang compiles, which saves
-// over half of their time. The code that ships is compiled without it.
+// Precompiled and included ahead of every file, which saves about half of the time to build.
 
 #include "absl/base/config.h"
 
@@ -16,7 +15,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <random>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,10 +36,16 @@
 #include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
-#include "gmock/gmock.h"
-#include "gtest/gtest.h"
 
 // GCC pays for everything in a precompiled header in each file; Clang only for what the file uses.
+// Only tests are not optimised.
+#if defined(__clang__) || !defined(__OPTIMIZE__)
+#include <random>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#endif
+
 #ifdef __clang__
 #include "google/protobuf/duration.pb.h"
 #include "google/protobuf/generated_message_tctable_impl.h"

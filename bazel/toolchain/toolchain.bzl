@@ -60,10 +60,10 @@ _CLANG_FLAGS = _CLANG_DRIVER_FLAGS + _COMPILE_FLAGS + [
     "-fclang-abi-compat=17",
 ]
 
-def _feature(name, action, flags, enabled = True):
+def _feature(name, action, flags):
     return feature(
         name = name,
-        enabled = enabled,
+        enabled = True,
         flag_sets = [flag_set(actions = [action], flag_groups = [flag_group(flags = flags)])],
     )
 
@@ -96,12 +96,14 @@ def _config(ctx, compiler, roots, compile_flags, link_flags, precompiled_header)
         ],
     )
 
+# A toolchain's compiler_files are built for the execution platform.
+_HEADER = attr.label(allow_single_file = True, cfg = "exec")
+
 def _gcc_config_impl(ctx):
-    header = "%s/%s/gcc.h" % (ctx.bin_dir.path, ctx.label.package)
-    use = _feature("precompiled_header", ACTION_NAMES.cpp_compile, ["-O0", "-include", header], enabled = False)
+    use = _feature("precompiled_header", ACTION_NAMES.cpp_compile, ["-include", ctx.file.header.path])
     return _config(ctx, _GCC, [PREFIX], _GCC_FLAGS, _LINK_FLAGS, use)
 
-_gcc_config = rule(implementation = _gcc_config_impl, provides = [CcToolchainConfigInfo])
+_gcc_config = rule(implementation = _gcc_config_impl, attrs = {"header": _HEADER}, provides = [CcToolchainConfigInfo])
 
 def _clang_config_impl(ctx):
     clang = ctx.var["CLANG"]
@@ -113,14 +115,13 @@ _clang_config = rule(
     implementation = _clang_config_impl,
     attrs = {
         "compile_flags": attr.string_list(),
-        # A toolchain's compiler_files are built for the execution platform.
-        "header": attr.label(allow_single_file = True, cfg = "exec"),
+        "header": _HEADER,
         "link_flags": attr.string_list(),
     },
     provides = [CcToolchainConfigInfo],
 )
 
-def _declare_toolchain(name, config, compiler_files = ":no_files"):
+def _declare_toolchain(name, config, compiler_files):
     """Declares the toolchain NAME. It is tagged so that `//...` does not set up its compiler."""
     native.cc_toolchain(
         name = name + "_cc",
@@ -136,15 +137,27 @@ def _declare_toolchain(name, config, compiler_files = ":no_files"):
     native.toolchain(name = name, toolchain = name + "_cc", toolchain_type = "@bazel_tools//tools/cpp:toolchain_type")
 
 def gcc_toolchain(name):
-    """Declares the toolchain NAME, and NAME_header, which the feature "precompiled_header" needs."""
-    native.genrule(
-        name = name + "_header",
-        srcs = ["precompiled.h"],
-        outs = ["gcc.h", "gcc.h.gch"],
-        cmd = "cp $< $(location gcc.h) && %s -O0 -x c++-header $(location gcc.h)" % " ".join([_GCC] + _GCC_FLAGS),
-    )
-    _gcc_config(name = name + "_config")
-    _declare_toolchain(name, name + "_config")
+    """Declares the toolchain NAME.
+
+    Args:
+      name: The toolchain's name.
+    """
+    header = name + ".h"
+    on_demand = {"srcs": ["precompiled.h"], "tags": ["manual"]}
+    native.genrule(name = name + "_header", outs = [header], cmd = "cp $< $@", **on_demand)
+
+    # GCC takes from this directory the one that was made at the same level as the file it compiles.
+    levels = {level: "%s.gch/%s" % (header, level) for level in ["O0", "O1", "O2"]}
+    for level, output in levels.items():
+        native.genrule(
+            name = "%s_header_%s" % (name, level),
+            outs = [output],
+            cmd = "%s -%s -x c++-header $< -o $@" % (" ".join([_GCC] + _GCC_FLAGS), level),
+            **on_demand
+        )
+    native.filegroup(name = name + "_headers", srcs = [header] + levels.values(), tags = ["manual"])
+    _gcc_config(name = name + "_config", header = header, tags = ["manual"])
+    _declare_toolchain(name, name + "_config", compiler_files = name + "_headers")
 
 def clang_toolchain(name, flags, link_flags = []):
     """Declares a Clang toolchain.
