@@ -1,39 +1,50 @@
-"""Headless Chromium, driven through ChromeDriver's WebDriver protocol."""
+"""Headless Firefox, driven through geckodriver's WebDriver protocol."""
 
 import base64
 import contextlib
 import json
 import os
-import shutil
 import subprocess
 
 from tests.e2e import harness
 from tests.e2e.web import fetch
 
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-dev-shm-usage",
-    "--window-size=1280,1390",
-]
+TOOLS = os.environ["PENSTOCK_TOOLS"]
+FIREFOX = {
+    "binary": f"{TOOLS}/bin/FirefoxApp/firefox",
+    "args": ["-headless", "--width=1280", "--height=1390"],
+    # Its package expects GTK to be the system's. The rest keeps it from calling its makers.
+    "env": {"LD_LIBRARY_PATH": f"{TOOLS}/lib", "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
+    "prefs": {
+        "network.dns.disabled": True,
+        "network.proxy.type": 0,
+        "services.settings.server": "data:,#remote-settings-dummy/v1",
+    },
+}
+ENTER = "\ue007"
+
+# Both run in the browser's own context, outside the page.
+PREFER = (
+    "Services.prefs.setIntPref('layout.css.prefers-color-scheme.content-override', arguments[0])"
+)
+TAKE_ERRORS = """
+const errors = Services.console.getMessageArray().filter((each) =>
+  each instanceof Ci.nsIScriptError && each.logLevel === each.error && /^http/.test(each.sourceName));
+Services.console.reset();
+return errors.map((each) => each.message);
+"""
+
+FAILED_LOADS = """
+return performance.getEntriesByType("resource").filter((each) => each.responseStatus !== 200)
+  .map((each) => `${each.name}: ${each.responseStatus}`);
+"""
 
 
 class Browser:
     def __init__(self, driver):
         self._driver, self._session = driver, ""
-        chromium = shutil.which("chromium")
-        assert chromium, "chromium is not on PATH"
-        flags = FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else [])
-        wanted = {
-            "goog:chromeOptions": {"binary": chromium, "args": flags},
-            "goog:loggingPrefs": {"browser": "SEVERE"},
-        }
-        self._session = "/" + self._post("", capabilities={"alwaysMatch": wanted})["sessionId"]
+        wanted = {"alwaysMatch": {"moz:firefoxOptions": FIREFOX}}
+        self._session = "/" + self._post("", capabilities=wanted)["sessionId"]
 
     def _send(self, method, path, body=None):
         response = fetch(self._driver, f"/session{self._session}{path}", method=method, body=body)
@@ -69,17 +80,20 @@ class Browser:
         self._post(f"{self._element(selector)}/click")
 
     def submit(self, selector, text):
-        self._post(f"{self._element(selector)}/value", text=text + "\n")
+        self._post(f"{self._element(selector)}/value", text=text + ENTER)
+
+    def _run_outside_page(self, script, *args):
+        self._post("/moz/context", context="chrome")
+        result = self.run(script, *args)
+        self._post("/moz/context", context="content")
+        return result
 
     def prefer(self, scheme):
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
-        self._post(
-            "/goog/cdp/execute", cmd="Emulation.setEmulatedMedia", params={"features": features}
-        )
+        self._run_outside_page(PREFER, ["dark", "light"].index(scheme))
 
     def complaints(self):
-        """The errors in the console since the last call, policy violations and failed loads too."""
-        return self._post("/se/log", type="browser")
+        """Script errors and policy violations since the last call, and the page's failed loads."""
+        return self._run_outside_page(TAKE_ERRORS) + self.run(FAILED_LOADS)
 
     def screenshot(self):
         return base64.b64decode(self._send("GET", "/screenshot"))
@@ -88,9 +102,10 @@ class Browser:
 @contextlib.contextmanager
 def launch():
     port = harness.free_port()
-    with subprocess.Popen(["chromedriver", f"--port={port}"]) as driver:
+    command = ["geckodriver", f"--port={port}", "--websocket-port=0", "--allow-system-access"]
+    with subprocess.Popen(command) as driver:
         try:
-            harness.wait_until(lambda: harness.is_listening(port), "chromedriver")
+            harness.wait_until(lambda: harness.is_listening(port), "geckodriver")
             with contextlib.closing(Browser(f"127.0.0.1:{port}")) as browser:
                 yield browser
         finally:

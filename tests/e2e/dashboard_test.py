@@ -43,7 +43,7 @@ return columns.join("");
 
 
 @pytest.fixture(scope="module")
-def chromium():
+def firefox():
     with launch() as browser:
         yield browser
 
@@ -62,10 +62,10 @@ def server(tmp_path):
 
 
 @pytest.fixture
-def browser(chromium):
-    chromium.open("about:blank")
-    chromium.complaints()
-    return chromium
+def browser(firefox):
+    firefox.open("about:blank")
+    firefox.complaints()
+    return firefox
 
 
 def bars(browser, colour):
@@ -102,6 +102,18 @@ def test_it_shows_callers_refusals_and_rules_as_text(browser, server):
     assert browser.texts("#caller-allowed") == ["4"]
     assert KEY not in browser.run("return document.documentElement.outerHTML")
     assert browser.complaints() == []
+
+
+def test_the_page_runs_no_inline_script_and_the_browser_complains(browser, server):
+    browser.open(f"http://{server.dashboard}/")
+    browser.run("""const image = document.createElement("div");
+        image.innerHTML = '<img src="/missing" onerror="document.title = 1">';""")
+    seen = []
+    harness.wait_until(
+        lambda: seen.extend(browser.complaints()) or "script-src" in str(seen), "CSP"
+    )
+    assert "/missing: 404" in str(seen)
+    assert browser.run("return document.title") != "1"
 
 
 def test_a_key_is_looked_up_without_entering_a_url(browser, server):
