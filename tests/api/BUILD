@@ -1,5 +1,17 @@
 load("//bazel:defs.bzl", "unit_test")
 
+cc_library(
+    name = "recorded_call",
+    testonly = True,
+    hdrs = ["recorded_call.h"],
+    visibility = ["//tests/fuzz:__pkg__"],
+    deps = [
+        "//service/api:exchange",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)
+
 unit_test(
     name = "grpc_services_test",
     srcs = [
@@ -10,6 +22,7 @@ unit_test(
     ],
     data = ["descriptor_files.json"],
     deps = [
+        ":recorded_call",
         "//proto:envoy",
         "//proto:rate_limiter",
         "//service/api:envoy_service",

@@ -3,6 +3,7 @@
 #include "absl/log/check.h"
 #include "google/protobuf/text_format.h"
 #include "service/api/native_service.h"
+#include "tests/api/recorded_call.h"
 
 namespace penstock {
 namespace {
@@ -15,21 +16,6 @@ Config ConfigOf(const std::string& rules) {
   CHECK_OK(compiled.status());
   return {.rules = *compiled};
 }
-
-struct RecordedCall final : UnaryCall {
-  std::string_view request() const override { return bytes; }
-  Micros max_hold() const override { return longest_hold; }
-  void Reply(const google::protobuf::MessageLite& response, Micros held) override {
-    result = response.SerializeAsString();
-    hold = held;
-  }
-  void Fail(const absl::Status& status) override { result = status; }
-
-  std::string_view bytes;
-  Micros longest_hold{};
-  absl::StatusOr<std::string> result = absl::UnknownError("no answer");
-  Micros hold{};
-};
 
 }  // namespace
 

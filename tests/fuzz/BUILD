@@ -1,6 +1,20 @@
 load("//bazel:defs.bzl", "fuzz_test")
 
 fuzz_test(
+    name = "endpoint",
+    srcs = ["endpoint_fuzz.cc"],
+    corpus = glob(["corpus/endpoint/*"]),
+    deps = [
+        "//proto:envoy",
+        "//service/api:envoy_service",
+        "//service/base:clock",
+        "//service/store:memory_store",
+        "//tests/api:recorded_call",
+        "@deps//:absl",
+    ],
+)
+
+fuzz_test(
     name = "http2",
     srcs = ["http2_fuzz.cc"],
     corpus = glob(["corpus/http2/*"]),

@@ -11,7 +11,7 @@ unit_test(
 )
 
 fuzz_test(
-    name = "bucket_file_fuzz",
+    name = "bucket_file",
     srcs = ["bucket_file_fuzz.cc"],
     corpus = glob(["samples/*"]),
     deps = [
