@@ -52,3 +52,10 @@ cc_library(
         "@deps//:json",
     ],
 )
+
+cc_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    deps = ["@deps//:absl"],
+)

@@ -10,6 +10,7 @@ cc_library(
     srcs = ["config.cc"],
     hdrs = ["config.h"],
     deps = [
+        "//service/base:files",
         "//service/base:time",
         "@deps//:absl",
         "@deps//:libevent",
@@ -43,6 +44,14 @@ cc_library(
         "@deps//:libevent",
         "@deps//:openssl",
     ],
+)
+
+genrule(
+    name = "settle",
+    srcs = glob(["settle/*.lua"]),
+    outs = ["settle.lua"],
+    cmd = "cat $(SRCS) >$@",
+    visibility = ["//visibility:private"],
 )
 
 embed_files(

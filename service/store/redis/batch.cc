@@ -16,7 +16,7 @@
 namespace penstock {
 namespace {
 
-// The layouts are those that settle.lua names.
+// The layouts are those that settle/1_input.lua names.
 static_assert(std::endian::native == std::endian::little);
 constexpr size_t kBucketBytes = 42;
 constexpr size_t kMarkBytes = 16;

@@ -25,8 +25,8 @@ struct Errand {
   absl::AnyInvocable<void(Fate) &&> done;
 };
 
-// The transactions of one run of settle.lua: writes its arguments and reads its reply. Reusing
-// one keeps its memory.
+// The transactions of one run of the script in settle/: writes its arguments and reads its reply.
+// Reusing one keeps its memory.
 class Batch {
  public:
   // A transaction may have no more: Lua's stack must hold its keys.

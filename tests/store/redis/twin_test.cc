@@ -1,4 +1,4 @@
-// Holds settle.lua equal to service/algorithms, in every outcome and every stored bucket.
+// Holds the store's Lua equal to service/algorithms, in every outcome and every stored bucket.
 
 #include <algorithm>
 #include <cmath>
