@@ -3,6 +3,11 @@
 #include <utility>
 
 namespace penstock {
+namespace {
+
+constexpr size_t kMaxIdleDecisions = 2048;
+
+}  // namespace
 
 struct CallsInFlight::Flight {
   UnaryCall* call = nullptr;
@@ -19,6 +24,7 @@ void CallsInFlight::Run(UnaryCall& call, Prepare prepare, Answer answer) {
   if (idle_.empty()) idle_.push_back(flights_.emplace_back(std::make_unique<Flight>()).get());
   Flight& flight = *idle_.back();
   idle_.pop_back();
+  idle_decisions_ -= flight.decisions.pool_.size();
 
   if (const absl::Status status = prepare(flight.decisions); !status.ok()) {
     Recycle(flight);
@@ -52,8 +58,11 @@ void CallsInFlight::Arrive(Flight& flight) {
 void CallsInFlight::Recycle(Flight& flight) {
   // An idle flight must not keep replaced rules alive.
   for (Decision& decision : flight.decisions.all()) decision.config.reset();
-  // Only the flight that is reused first stays as large as a batch made it.
-  if (!idle_.empty() && flight.decisions.pool_.size() > 1) flight.decisions = {};
+  // Otherwise every flight could end up as large as the largest batch.
+  if (idle_decisions_ > kMaxIdleDecisions && flight.decisions.pool_.size() > 1) {
+    flight.decisions = {};
+  }
+  idle_decisions_ += flight.decisions.pool_.size();
   flight.decisions.size_ = 0;
   idle_.push_back(&flight);
 }

@@ -55,6 +55,8 @@ class CallsInFlight {
   Limiter& limiter_;
   std::vector<std::unique_ptr<Flight>> flights_;
   std::vector<Flight*> idle_;
+  // In the pools of the idle flights.
+  size_t idle_decisions_ = 0;
 };
 
 }  // namespace penstock

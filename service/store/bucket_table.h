@@ -42,8 +42,10 @@ class BucketTable {
   // Gives memory back, if much of it holds only fresh buckets.
   void Sweep(Instant now);
 
-  // Whether the next new bucket makes the table grow.
-  bool IsFull() const;
+  // Whether a Put of this bucket would find no room.
+  bool WouldGrow(const Digest& id, const Bucket& bucket, Instant now) {
+    return IsFull() && !IsFresh(bucket, now) && Find(id) == nullptr;
+  }
 
   // Forgets at least a sixth of the buckets, the least worth keeping first, and
   // returns how many of them were not fresh. Their slots are given back, or kept
@@ -63,6 +65,7 @@ class BucketTable {
  private:
   uint64_t Hash(const Digest& id) const { return id.low * multiplier_; }
   size_t Home(uint64_t hash) const;
+  bool IsFull() const;
   // Where `id` is, or else where it belongs.
   size_t Position(const Digest& id) const;
   Slot& Insert(const Digest& id, Instant now);

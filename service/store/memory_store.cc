@@ -1,6 +1,7 @@
 #include "service/store/memory_store.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <span>
 #include <utility>
@@ -69,20 +70,37 @@ MemoryStore::Shard& MemoryStore::ShardOf(const Digest& id) const {
 }
 
 void MemoryStore::Apply(Transaction& transaction, Done done) {
+  Prefetch(std::array{&transaction});
+  ApplyPrefetched(transaction);
+  std::move(done)();
+}
+
+// The table allows its Prefetch without the lock.
+void MemoryStore::Prefetch(std::span<Transaction* const> transactions) const
+    ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  // First the shards, which say where their tables are. Another core may have locked them last.
+  for (const Transaction* transaction : transactions) {
+    for (const Charge& charge : transaction->charges) {
+      absl::PrefetchToLocalCacheForWrite(&ShardOf(charge.bucket));
+    }
+  }
+  for (const Transaction* transaction : transactions) {
+    for (const Charge& charge : transaction->charges) {
+      ShardOf(charge.bucket).table.Prefetch(charge.bucket);
+    }
+  }
+}
+
+void MemoryStore::ApplyPrefetched(Transaction& transaction) {
   SettleLocked(transaction);
   Reclaim();
-  std::move(done)();
 }
 
 // The analysis cannot follow a set of locks that is chosen at run time.
 void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const std::span<const Charge> charges = transaction.charges;
   PerCharge<Shard*> shards;
-  // Another core may have touched these last. Asked for together, they arrive together.
-  for (const Charge& charge : charges) {
-    absl::PrefetchToLocalCacheForWrite(shards.emplace_back(&ShardOf(charge.bucket)));
-  }
-  for (size_t i = 0; i < charges.size(); ++i) shards[i]->table.Prefetch(charges[i].bucket);
+  for (const Charge& charge : charges) shards.push_back(&ShardOf(charge.bucket));
 
   // Locking in order of address rules out deadlock.
   PerCharge<Shard*> locked = shards;
@@ -110,13 +128,8 @@ void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_A
 
   for (size_t i = 0; i < charges.size(); ++i) {
     if (buckets[i] != &loaded[i]) continue;
-    // At the bound, making room is cheaper than growing and then shrinking another shard.
-    BucketTable& table = shards[i]->table;
-    if (table.IsFull() && std::cmp_greater(table.slots().size_bytes() / 4, max_bytes_ - bytes_)) {
-      evictions_ += static_cast<int64_t>(table.Evict(now, BucketTable::Slots::kKeep));
-    }
-    table.Put(charges[i].bucket, std::move(loaded[i]), WorthOf(charges[i], transaction.outcomes[i]),
-              now);
+    Keep(*shards[i], charges[i].bucket, std::move(loaded[i]),
+         WorthOf(charges[i], transaction.outcomes[i]), now);
   }
   for (Shard* shard : locked) {
     Account(*shard);
@@ -124,9 +137,15 @@ void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_A
   }
 }
 
-// The table allows this one call without its lock.
-void MemoryStore::Prefetch(const Digest& id) const ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  ShardOf(id).table.Prefetch(id);
+void MemoryStore::Keep(Shard& shard, const Digest& id, Bucket&& bucket, Worth worth, Instant now) {
+  shard.mutex.AssertHeld();
+  BucketTable& table = shard.table;
+  // At the bound, making room is cheaper than growing and then shrinking another shard.
+  if (table.WouldGrow(id, bucket, now) &&
+      std::cmp_greater(table.slots().size_bytes() / 4, max_bytes_ - bytes_)) {
+    evictions_ += static_cast<int64_t>(table.Evict(now, BucketTable::Slots::kKeep));
+  }
+  table.Put(id, std::move(bucket), worth, now);
 }
 
 void MemoryStore::Put(const Digest& id, Bucket bucket) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -37,8 +38,10 @@ class MemoryStore final : public Store {
 
   void Apply(Transaction& transaction, Done done) override;
 
-  // Starts fetching a bucket's memory, for an Apply soon after. Takes no lock.
-  void Prefetch(const Digest& id) const;
+  // Apply in two steps, so that the cache misses of several transactions overlap. The first
+  // starts fetching their buckets, and takes no lock.
+  void Prefetch(std::span<Transaction* const> transactions) const;
+  void ApplyPrefetched(Transaction& transaction);
 
   // Replaces one bucket. A fresh one erases it.
   void Put(const Digest& id, Bucket bucket);
@@ -63,6 +66,7 @@ class MemoryStore final : public Store {
 
   Shard& ShardOf(const Digest& id) const;
   void SettleLocked(Transaction& transaction);
+  void Keep(Shard& shard, const Digest& id, Bucket&& bucket, uint8_t worth, Instant now);
   void Account(Shard& shard);
   void Reclaim();
 

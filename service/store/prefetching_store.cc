@@ -11,7 +11,8 @@ constexpr size_t kMaxWaiting = 16;
 }  // namespace
 
 void PrefetchingStore::Apply(Transaction& transaction, Done done) {
-  waiting_.push_back({.transaction = &transaction, .done = std::move(done)});
+  waiting_.push_back(&transaction);
+  callbacks_.push_back(std::move(done));
   if (settling_) return;
   if (waiting_.size() >= kMaxWaiting) {
     SettleWaiting();
@@ -22,14 +23,14 @@ void PrefetchingStore::Apply(Transaction& transaction, Done done) {
 
 void PrefetchingStore::SettleWaiting() {
   settling_ = true;
-  for (const Waiting& each : waiting_) {
-    for (const Charge& charge : each.transaction->charges) memory_.Prefetch(charge.bucket);
-  }
-  // NOLINTNEXTLINE(modernize-loop-convert): a callback may add to the list.
+  memory_.Prefetch(waiting_);
+  // A callback may add to the lists.
   for (size_t i = 0; i < waiting_.size(); ++i) {
-    memory_.Apply(*waiting_[i].transaction, std::move(waiting_[i].done));
+    memory_.ApplyPrefetched(*waiting_[i]);
+    std::exchange(callbacks_[i], nullptr)();
   }
   waiting_.clear();
+  callbacks_.clear();
   settling_ = false;
 }
 

@@ -19,16 +19,13 @@ class PrefetchingStore final : public Store {
   void Apply(Transaction& transaction, Done done) override;
 
  private:
-  struct Waiting {
-    Transaction* transaction;
-    Done done;
-  };
-
   void SettleWaiting();
 
   MemoryStore& memory_;
   Timer end_of_turn_;
-  std::vector<Waiting> waiting_;
+  std::vector<Transaction*> waiting_;
+  // One for each.
+  std::vector<Done> callbacks_;
   bool settling_ = false;
 };
 

@@ -41,6 +41,7 @@ cc_binary(
     deps = [
         "//service/limiter",
         "//service/store:memory_store",
+        "//service/store:prefetching_store",
         "@deps//:absl",
     ],
 )

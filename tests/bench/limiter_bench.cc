@@ -12,13 +12,15 @@
 #include "absl/strings/str_format.h"
 #include "service/limiter/limiter.h"
 #include "service/store/memory_store.h"
+#include "service/store/prefetching_store.h"
 
 namespace penstock {
 namespace {
 
 constexpr int kKeys = 100'000;
 constexpr int kCallsPerThread = 1'000'000;
-constexpr int kRounds = 7;
+constexpr int kCallsPerRead = 32;
+constexpr int kRounds = 15;
 
 constexpr const char* kPolicy = R"(
 domain: bench
@@ -32,27 +34,33 @@ struct Customer {
   std::string ip;
 };
 
-void MakeCalls(Store& store, const Config& config, const std::vector<Customer>& customers) {
+// As a worker does on a busy connection, it decides a read's worth of calls together.
+void MakeCalls(MemoryStore& memory, const Config& config, const std::vector<Customer>& customers) {
+  EventLoop loop;
+  PrefetchingStore store(loop, memory);
   Limiter limiter(store, SystemClock(), nullptr, config, {});
   const Domain& domain = config.rules->domains().front();
   std::minstd_rand random(std::random_device{}());
-  Decision decision;
+  std::vector<Decision> decisions(kCallsPerRead);
+  int admitted = 0;
   for (int i = 0; i < kCallsPerThread; ++i) {
     const Customer& customer = customers[random() % customers.size()];
+    Decision& decision = decisions[i % kCallsPerRead];
     CHECK_OK(limiter.Prepare(domain, {.call = {.key = customer.key, .ip = customer.ip}}, decision));
-    limiter.Decide(decision, [] {});
-    CHECK(decision.admitted() && decision.rules.size() == 2);
+    limiter.Decide(decision,
+                   [&] { admitted += decision.admitted() && decision.rules.size() == 2; });
   }
+  CHECK_EQ(admitted, kCallsPerThread);
 }
 
 // One thread for each store.
-double DecisionsPerSecond(const std::vector<Store*>& stores, const Config& config,
+double DecisionsPerSecond(const std::vector<MemoryStore*>& stores, const Config& config,
                           const std::vector<Customer>& customers) {
   const auto began = std::chrono::steady_clock::now();
   {
     std::vector<std::jthread> running;
     running.reserve(stores.size());
-    for (Store* store : stores)
+    for (MemoryStore* store : stores)
       running.emplace_back([&, store] { MakeCalls(*store, config, customers); });
   }
   const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;

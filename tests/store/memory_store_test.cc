@@ -117,6 +117,18 @@ TEST_F(MemoryStoreTest, StaysWithinItsBoundAndForgetsTheLeastUsedFirst) {
   EXPECT_EQ(Admitted(5, Hourly(1'000'000, 3)), 3);
 }
 
+TEST_F(MemoryStoreTest, ForgetsNothingForACallThatAddsNoBucket) {
+  for (uint64_t key = 0; key < 40'000; ++key) {
+    Admits({Hourly(key, 100)});
+    const int64_t evictions = store_.stats().evictions;
+    Charge look = Hourly(1'000'000 + key, 100);
+    look.action = Action::kLook;
+    Admits({look});
+    ASSERT_EQ(store_.stats().evictions, evictions);
+  }
+  EXPECT_GT(store_.stats().evictions, 0);
+}
+
 TEST_F(MemoryStoreTest, KeepsARefusedKeyOverOnesThatAreMerelySpent) {
   EXPECT_EQ(Admitted(2, Hourly(0, 1)), 1);
   driver_.Advance(1min);
