@@ -10,7 +10,10 @@ cc_library(
     name = "access",
     srcs = ["access.cc"],
     hdrs = ["access.h"],
-    deps = ["@deps//:absl"],
+    deps = [
+        "//service/base:files",
+        "@deps//:absl",
+    ],
 )
 
 cc_library(
@@ -47,6 +50,7 @@ cc_library(
         "//service/base:clock",
         "//service/base:digest",
         "//service/base:event_loop",
+        "//service/base:files",
         "//service/rules",
         "//service/rules:yaml",
         "//service/state:state_dir",

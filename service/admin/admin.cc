@@ -1,7 +1,6 @@
 #include "service/admin/admin.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "absl/log/log.h"
@@ -19,9 +18,6 @@ using google::protobuf::util::TimeUtil;
 constexpr size_t kMostTopCallers = 10'000;
 constexpr size_t kLongestText = 1000;
 constexpr std::chrono::seconds kLongestTtl = std::chrono::days(36'500);
-
-// In the order of CallerKind.
-constexpr std::array<std::string_view, 3> kCallerKinds = {"key", "address", "descriptor"};
 
 bool NamesKey(const v1::Subject& subject) {
   return !subject.key().empty() || !subject.label().empty() || !subject.fingerprint().empty();
@@ -156,7 +152,7 @@ absl::StatusOr<v1::ListTopCallersResponse> Admin::ListTopCallers(
                                                    " minutes and ", kMostTopCallers, " callers"));
   }
   if (!request.domain().empty()) {
-    const absl::Status known = FindDomain(*parts_.config().rules, request.domain()).status();
+    const absl::Status known = parts_.config().rules->Choose(request.domain()).status();
     if (!known.ok()) return known;
   }
   TopQuery query = {.domain = request.domain()};
@@ -168,7 +164,7 @@ absl::StatusOr<v1::ListTopCallersResponse> Admin::ListTopCallers(
   for (const CallerUsage& usage : parts_.telemetry->TopCallers(query)) {
     v1::ListTopCallersResponse::Caller& caller = *response.add_callers();
     caller.set_domain(usage.domain);
-    caller.set_kind(kCallerKinds.at(static_cast<size_t>(usage.kind)));
+    caller.set_kind(NameOf(usage.kind));
     caller.set_name(usage.name);
     caller.set_label(usage.label);
     caller.set_plan(usage.plan);

@@ -58,8 +58,7 @@ v1::BucketUsage Describe(const Decision& decision, size_t index, bool shared) {
 absl::Status BucketAccess::Prepare(const ResolvedSubject& subject, Purpose purpose,
                                    Decision& decision) const {
   absl::Status status;
-  absl::Notification prepared;
-  loop_.Post([&] {
+  loop_.PostAndWait([&] {
     if (subject.domain->policy) {
       status =
           limiter_.Prepare(*subject.domain, {.call = subject.call(), .purpose = purpose}, decision);
@@ -67,9 +66,7 @@ absl::Status BucketAccess::Prepare(const ResolvedSubject& subject, Purpose purpo
       const DescriptorRequest descriptor = {.entries = subject.attributes};
       limiter_.Prepare(*subject.domain, {&descriptor, 1}, kNever, decision);
     }
-    prepared.Notify();
   });
-  prepared.WaitForNotification();
   return status;
 }
 
@@ -91,8 +88,7 @@ absl::StatusOr<std::vector<v1::BucketUsage>> BucketAccess::Visit(const ResolvedS
   };
   const auto is_wanted = [&](size_t i) {
     if (!rule.empty()) return all.rules[i]->name == rule;
-    return purpose != Purpose::kReset ||
-           (!is_shared(all.rules[i]) && all.charge(i).limit.algorithm != Algorithm::kConcurrency);
+    return purpose != Purpose::kReset || (!is_shared(all.rules[i]) && !IsSlot(all.charge(i).limit));
   };
 
   std::vector<v1::BucketUsage> buckets;

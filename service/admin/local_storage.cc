@@ -1,9 +1,7 @@
 // The file has a line with its version, a line "key<tab>value" for each entry, and
 // a line with the CRC-32C of all that precedes it.
 
-#include <cerrno>
-#include <fstream>
-#include <sstream>
+#include <cstdint>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
@@ -11,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "service/admin/override_storage.h"
+#include "service/base/files.h"
 #include "service/telemetry/logging.h"
 
 namespace penstock {
@@ -86,11 +85,9 @@ class LocalStorage final : public OverrideStorage {
  private:
   absl::Status Load() {
     const std::string path = directory_->PathOf(kFileName);
-    const std::ifstream file(path, std::ios::binary);
-    if (!file) return errno == ENOENT ? absl::OkStatus() : absl::ErrnoToStatus(errno, path);
-    std::ostringstream text;
-    text << file.rdbuf();
-    absl::StatusOr<Entries> entries = Parse(text.view(), path);
+    const absl::StatusOr<std::string> text = ReadFile(path, /*max_bytes=*/SIZE_MAX);
+    if (!text.ok()) return absl::IsNotFound(text.status()) ? absl::OkStatus() : text.status();
+    absl::StatusOr<Entries> entries = Parse(*text, path);
     if (entries.ok()) entries_ = *std::move(entries);
     if (!absl::IsDataLoss(entries.status())) return entries.status();
 

@@ -6,7 +6,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
@@ -24,12 +23,10 @@ std::set<Digest> KeysLabelled(const Policy& policy, std::string_view wanted) {
 }
 
 std::set<Digest> KeysFingerprinted(const Domain& domain, std::string_view wanted, SeenKeys seen) {
-  constexpr int kShift = 64 - (4 * kFingerprintDigits);
-  uint64_t bits = 0;
-  if (wanted.size() != kFingerprintDigits || !absl::SimpleHexAtoi(wanted, &bits)) return {};
+  const TypedFingerprint fingerprint(wanted);
   std::set<Digest> keys;
   const auto consider = [&](const Digest& key, std::string_view /*label*/) {
-    if (key.high >> kShift == bits) keys.insert(key);
+    if (fingerprint.Names(key)) keys.insert(key);
   };
   domain.policy->ForEachKey(consider);
   for (const Digest& key : seen(domain.name)) consider(key, "");
@@ -130,24 +127,8 @@ void ExplainCall(const ResolvedSubject& subject, const Clock& clock,
 
 }  // namespace
 
-absl::StatusOr<const Domain*> FindDomain(const RuleSet& rules, std::string_view name) {
-  if (name.empty() && rules.domains().size() == 1) return rules.domains().data();
-  if (const Domain* domain = rules.Find(name)) return domain;
-  std::vector<std::string_view> names;
-  for (const Domain& domain : rules.domains()) names.emplace_back(domain.name);
-  const std::string hint = SpellingHint(name, names);
-  if (name.empty()) return absl::InvalidArgumentError("name a domain" + hint);
-  return absl::NotFoundError(absl::StrCat("there is no domain ", Quoted(name), hint));
-}
-
-const KeyOverrides* ResolvedSubject::overrides() const {
-  if (config.overrides == nullptr) return nullptr;
-  const auto found = config.overrides->find(domain->name);
-  return found == config.overrides->end() ? nullptr : &found->second;
-}
-
 absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen) {
-  const absl::StatusOr<const Domain*> domain = FindDomain(*config.rules, subject.domain());
+  const absl::StatusOr<const Domain*> domain = config.rules->Choose(subject.domain());
   if (!domain.ok()) return domain.status();
   ResolvedSubject resolved = {.config = std::move(config), .domain = *domain};
   const absl::Status status = resolved.domain->policy ? ResolveCall(subject, seen, resolved)

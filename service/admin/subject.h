@@ -30,11 +30,8 @@ struct ResolvedSubject {
   const std::optional<Digest>& key() const { return partial_call.key_digest; }
 
   // May be null.
-  const KeyOverrides* overrides() const;
+  const KeyOverrides* overrides() const { return config.OverridesOf(*domain); }
 };
-
-// An empty name means the only domain.
-absl::StatusOr<const Domain*> FindDomain(const RuleSet& rules, std::string_view name);
 
 // Keys of a domain that a fingerprint may name besides those that it lists.
 using SeenKeys = absl::FunctionRef<std::vector<Digest>(std::string_view domain)>;

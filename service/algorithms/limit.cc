@@ -41,7 +41,7 @@ absl::Status CheckRefill(const Limit& limit) {
 }  // namespace
 
 absl::Status Validate(const Limit& limit) {
-  if (limit.algorithm == Algorithm::kConcurrency) {
+  if (IsSlot(limit)) {
     absl::Status status = CheckRange("concurrent", limit.count, 0, kMaxConcurrent);
     status.Update(CheckSpan("lease", limit.period));
     return status;

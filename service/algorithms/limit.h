@@ -56,6 +56,9 @@ struct Limit {
   friend bool operator==(const Limit&, const Limit&) = default;
 };
 
+// Whether it counts slots that calls hold, and not a rate.
+constexpr bool IsSlot(const Limit& limit) { return limit.algorithm == Algorithm::kConcurrency; }
+
 // Says in a rule file's words which bound `limit` breaks.
 absl::Status Validate(const Limit& limit);
 

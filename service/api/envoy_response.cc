@@ -21,7 +21,7 @@ uint32_t Saturate(int64_t count) {
 // UNKNOWN for a limit such as 2/30s, rather than a rate that it does not have.
 EnvoyResponse::RateLimit::Unit UnitOf(const Limit& limit) {
   const auto* const unit = std::ranges::find(kEnvoyUnits, limit.period);
-  return limit.algorithm == Algorithm::kConcurrency || unit == kEnvoyUnits.end()
+  return IsSlot(limit) || unit == kEnvoyUnits.end()
              ? EnvoyResponse::RateLimit::UNKNOWN
              : static_cast<EnvoyResponse::RateLimit::Unit>(unit - kEnvoyUnits.begin());
 }

@@ -28,7 +28,7 @@ void DescribeLimit(const Decision& decision, size_t index, v1::ShouldRateLimitRe
   const Limit& limit = decision.charge(index).limit;
   response.set_rule(decision.rules[index]->name);
   response.set_limit(limit.count);
-  if (limit.algorithm != Algorithm::kConcurrency) SetTime(limit.period, *response.mutable_period());
+  if (!IsSlot(limit)) SetTime(limit.period, *response.mutable_period());
   response.set_remaining(decision.outcome(index).remaining);
   SetTime(ResetAt(decision, index), *response.mutable_reset_at());
 

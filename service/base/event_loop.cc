@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -128,6 +129,16 @@ void EventLoop::Post(Task task) {
   const absl::MutexLock lock(state_->mutex);
   state_->posted.push_back(std::move(task));
   if (state_->posted.size() == 1) eventfd_write(state_->wake.fd(), 1);
+}
+
+void EventLoop::PostAndWait(absl::FunctionRef<void()> task) {
+  std::promise<void> promise;
+  const std::future<void> done = promise.get_future();
+  Post([task, promise = std::move(promise)]() mutable {
+    task();
+    promise.set_value();
+  });
+  done.wait();
 }
 
 event_base* EventLoop::base() const { return state_->base.get(); }

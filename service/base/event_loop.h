@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "absl/functional/any_invocable.h"
+#include "absl/functional/function_ref.h"
 #include "service/base/time.h"
 
 struct event_base;
@@ -27,6 +28,9 @@ class EventLoop {
 
   // Runs `task` on the loop, in order, never inline. Any thread may call it.
   void Post(Task task);
+
+  // Posts `task` and waits until it has run. Not for the loop's own thread.
+  void PostAndWait(absl::FunctionRef<void()> task);
 
   event_base* base() const;
 

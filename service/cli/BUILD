@@ -61,6 +61,7 @@ cc_library(
     copts = COPTS,
     deps = [
         ":terminal",
+        "//service/base:files",
         "//service/base:time",
         "//service/rules",
         "//service/rules:limit_syntax",
@@ -81,6 +82,8 @@ cc_library(
         "command_line.cc",
         "explain.cc",
         "override.cc",
+        "pattern_flags.cc",
+        "pattern_flags.h",
         "reset.cc",
         "serve.cc",
         "simulate.cc",

@@ -4,7 +4,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "google/protobuf/util/time_util.h"
 #include "service/admin/access.h"
 #include "service/cli/serve_flags.h"
@@ -67,16 +66,7 @@ absl::Status SubjectFlags::Fill(v1::Subject& subject) const {
   if (call_.key.empty()) subject.clear_key();
   if (!label_.empty()) subject.set_label(label_);
   if (!fingerprint_.empty()) subject.set_fingerprint(fingerprint_);
-  for (const std::string_view part : absl::StrSplit(descriptor_, ',', absl::SkipEmpty())) {
-    const absl::StatusOr<NamedValue> named = ParseNamedValue(part);
-    if (!named.ok()) {
-      return absl::InvalidArgumentError(absl::StrCat("--descriptor: ", named.status().message()));
-    }
-    v1::Subject::Entry& entry = *subject.add_entries();
-    entry.set_key(named->first);
-    entry.set_value(named->second);
-  }
-  return absl::OkStatus();
+  return AddEntries(descriptor_, subject);
 }
 
 std::string DescribeChange(const v1::Change& change) {

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "service/cli/flags.h"
 
 namespace penstock {
@@ -38,5 +41,20 @@ struct CallFlags {
   std::string endpoint;
   std::vector<NamedValue> attributes;
 };
+
+// Reads a `--descriptor` into any message that has `entries` with a key and a value.
+template <typename Message>
+absl::Status AddEntries(std::string_view descriptor, Message& message) {
+  for (const std::string_view part : absl::StrSplit(descriptor, ',', absl::SkipEmpty())) {
+    const absl::StatusOr<NamedValue> named = ParseNamedValue(part);
+    if (!named.ok()) {
+      return absl::InvalidArgumentError(absl::StrCat("--descriptor: ", named.status().message()));
+    }
+    auto& entry = *message.add_entries();
+    entry.set_key(named->first);
+    entry.set_value(named->second);
+  }
+  return absl::OkStatus();
+}
 
 }  // namespace penstock

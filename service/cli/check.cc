@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "envoy/service/ratelimit/v3/rls.pb.h"
 #include "google/protobuf/util/time_util.h"
 #include "penstock/v1/rate_limiter.pb.h"
@@ -157,16 +156,7 @@ class CheckCommand final : public Command {
     for (const std::string& text : descriptors_) {
       auto& descriptor = *request.add_descriptors();
       descriptor.mutable_hits_addend()->set_value(peek_ ? 0 : static_cast<uint64_t>(cost_));
-      for (const std::string_view part : absl::StrSplit(text, ',')) {
-        const absl::StatusOr<NamedValue> named = ParseNamedValue(part);
-        if (!named.ok()) {
-          return absl::InvalidArgumentError(
-              absl::StrCat("--descriptor: ", named.status().message()));
-        }
-        auto& entry = *descriptor.add_entries();
-        entry.set_key(named->first);
-        entry.set_value(named->second);
-      }
+      if (absl::Status status = AddEntries(text, descriptor); !status.ok()) return status;
     }
     return request;
   }

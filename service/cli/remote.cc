@@ -5,16 +5,14 @@
 #include <grpcpp/impl/proto_utils.h>
 #include <grpcpp/security/credentials.h>
 
-#include <cerrno>
-#include <fstream>
 #include <memory>
-#include <sstream>
 #include <utility>
 
 #include "absl/log/globals.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
+#include "service/base/files.h"
 #include "service/cli/terminal.h"
 
 namespace penstock {
@@ -24,11 +22,9 @@ using google::protobuf::MessageLite;
 
 absl::Status ReadPem(const std::string& path, std::string& pem) {
   if (path.empty()) return absl::OkStatus();
-  const std::ifstream file(path);
-  if (!file) return absl::ErrnoToStatus(errno, absl::StrCat("cannot read ", path));
-  std::ostringstream content;
-  content << file.rdbuf();
-  pem = std::move(content).str();
+  absl::StatusOr<std::string> content = ReadFile(path);
+  if (!content.ok()) return content.status();
+  pem = *std::move(content);
   if (pem.find("-----BEGIN ") != std::string::npos) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(path, " is not a PEM file"));
 }

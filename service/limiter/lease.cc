@@ -18,8 +18,6 @@ void AppendBytes(const T& value, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
-bool IsSlot(const Limit& limit) { return limit.algorithm == Algorithm::kConcurrency; }
-
 }  // namespace
 
 Digest BucketOf(const Lease::Slot& slot) {

@@ -5,23 +5,12 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "service/limiter/lease.h"
 #include "service/limiter/verdict.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
 namespace {
-
-std::string ListDomains(const RuleSet& rules) {
-  constexpr size_t kMaxListed = 10;
-  const auto all = rules.domains();
-  const auto name = [](std::string* out, const Domain& domain) {
-    out->append(Quoted(domain.name));
-  };
-  return absl::StrCat(absl::StrJoin(all.first(std::min(all.size(), kMaxListed)), ", ", name),
-                      all.size() > kMaxListed ? " and more" : "");
-}
 
 int64_t ClampCost(uint64_t cost) {
   return static_cast<int64_t>(std::min<uint64_t>(cost, kMaxCost));
@@ -72,7 +61,7 @@ std::optional<Action> PolicyAction(Purpose purpose, std::string_view meter, cons
 void AddPolicyCharge(const PolicyRequest& request, const AppliedLimit& applied,
                      Decision& decision) {
   const Rule& rule = *applied.rule;
-  const bool is_slot = applied.limit->algorithm == Algorithm::kConcurrency;
+  const bool is_slot = IsSlot(*applied.limit);
   const bool is_question = IsQuestion(decision.purpose);
   if (is_slot && is_question && !request.lease) {
     decision.match.skipped.push_back(&rule);
@@ -148,16 +137,9 @@ void Limiter::Reject(Rejection reason) const {
 }
 
 absl::StatusOr<const Domain*> Limiter::FindDomain(std::string_view name) const {
-  const RuleSet& rules = *config_->rules;
-  if (name.empty()) {
-    if (rules.domains().size() == 1) return rules.domains().data();
-    Reject(Rejection::kMalformed);
-    return absl::InvalidArgumentError(absl::StrCat("name a domain: one of ", ListDomains(rules)));
-  }
-  if (const Domain* domain = rules.Find(name)) return domain;
-  Reject(Rejection::kUnknownDomain);
-  return absl::NotFoundError(
-      absl::StrCat("there is no domain ", Quoted(name), "; loaded: ", ListDomains(rules)));
+  absl::StatusOr<const Domain*> domain = config_->rules->Choose(name);
+  if (!domain.ok()) Reject(name.empty() ? Rejection::kMalformed : Rejection::kUnknownDomain);
+  return domain;
 }
 
 void Limiter::Begin(Purpose purpose, const Domain* domain, Decision& decision) const {
@@ -200,12 +182,8 @@ absl::Status Limiter::Prepare(const Domain& domain, const PolicyRequest& request
   Begin(only_looks ? Purpose::kPeek : request.purpose, &domain, decision);
   decision.sandbox = request.sandbox;
 
-  const KeyOverrides* overrides = nullptr;
-  if (config_->overrides != nullptr) {
-    const auto found = config_->overrides->find(domain.name);
-    if (found != config_->overrides->end()) overrides = &found->second;
-  }
-  domain.policy->Match(request.call, RulesFor(request.purpose), overrides, clock_, decision.match);
+  domain.policy->Match(request.call, RulesFor(request.purpose), config_->OverridesOf(domain),
+                       clock_, decision.match);
   for (const AppliedLimit& applied : decision.match.limits) {
     AddPolicyCharge(request, applied, decision);
   }

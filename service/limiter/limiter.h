@@ -62,8 +62,7 @@ class Limiter {
   void SetConfig(Config config);
   const Config& config() const { return *config_; }
 
-  // An empty name means the only domain. The result lasts until SetConfig.
-  // Rejects with NOT_FOUND, or INVALID_ARGUMENT if an empty name is ambiguous.
+  // As RuleSet::Choose, but a failure counts as a rejection. The result lasts until SetConfig.
   absl::StatusOr<const Domain*> FindDomain(std::string_view name) const;
 
   // Rejects the request if `domain` is not a policy or lacks the meter.

@@ -60,9 +60,4 @@ bool DescriptorTemplate::Fill(const Call& call, std::vector<Attribute>& entries)
   return true;
 }
 
-std::string_view FindAttribute(const Call& call, std::string_view name) {
-  const auto found = std::ranges::find(call.attributes, name, &Attribute::name);
-  return found == call.attributes.end() ? std::string_view() : found->value;
-}
-
 }  // namespace penstock

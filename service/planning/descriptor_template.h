@@ -35,7 +35,4 @@ class DescriptorTemplate {
   std::vector<Entry> entries_;
 };
 
-// The value of the first attribute of that name, or empty.
-std::string_view FindAttribute(const Call& call, std::string_view name);
-
 }  // namespace penstock

@@ -19,8 +19,6 @@ namespace {
 constexpr size_t kMaxHeldSlots = 250'000;
 constexpr size_t kMaxNameBytes = 80;
 
-bool IsSlot(const Charge& charge) { return charge.limit.algorithm == Algorithm::kConcurrency; }
-
 // Whether no earlier charge of `decision` has the same rule and passes `alike`.
 template <typename Predicate>
 bool IsFirst(const Decision& decision, size_t charge, Predicate alike) {
@@ -77,7 +75,7 @@ const Decision& Simulation::Play(const Request& request) {
     prepared_.Pop(decision);
   }
   for (Charge& charge : decision.transaction.charges) {
-    if (IsSlot(charge)) charge.lease = results_.calls.count;
+    if (IsSlot(charge.limit)) charge.lease = results_.calls.count;
   }
   limiter_.Decide(decision, [] {});
   if (domain_->policy && decision.admitted()) {
@@ -126,7 +124,7 @@ void Simulation::HoldSlots(const Request& request) {
   if (!duration) return;
   const Decision& decision = current_.decision;
   for (const Charge& charge : decision.transaction.charges) {
-    if (IsSlot(charge) && held_.size() < kMaxHeldSlots) {
+    if (IsSlot(charge.limit) && held_.size() < kMaxHeldSlots) {
       const Micros end = request.at + decision.delay + std::min(*duration, charge.limit.period);
       held_.emplace(end, charge)->second.action = Action::kRelease;
     }

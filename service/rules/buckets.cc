@@ -64,7 +64,7 @@ const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts) {
     if ((dimension.kind == kIp && call.ip.empty()) ||
         (dimension.kind == kEndpoint && call.path.empty()) ||
         (dimension.kind == kMethod && call.method.empty()) ||
-        (dimension.kind == kAttribute && facts.FindAttribute(dimension.name).empty())) {
+        (dimension.kind == kAttribute && FindAttribute(facts.call(), dimension.name).empty())) {
       return &dimension;
     }
   }
@@ -110,7 +110,9 @@ Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, 
         id.AddTag(kPlanTag).Add(facts.caller().plan);
         break;
       case Dimension::Kind::kAttribute:
-        id.AddTag(kAttributeTag).Add(dimension.name).Add(facts.FindAttribute(dimension.name));
+        id.AddTag(kAttributeTag)
+            .Add(dimension.name)
+            .Add(FindAttribute(facts.call(), dimension.name));
         break;
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -46,6 +47,12 @@ struct Caller {
   bool listed = false;
   bool banned = false;
 };
+
+// The value of the first attribute of that name, or empty.
+inline std::string_view FindAttribute(const Call& call, std::string_view name) {
+  const auto first = std::ranges::find(call.attributes, name, &Attribute::name);
+  return first == call.attributes.end() ? std::string_view() : first->value;
+}
 
 inline std::optional<Digest> KeyDigest(const Call& call) {
   return call.key.empty() ? call.key_digest : Digest::Of(call.key);

@@ -93,11 +93,6 @@ std::string_view CallFacts::method() {
   return scratch_.method;
 }
 
-std::string_view CallFacts::FindAttribute(std::string_view name) const {
-  const auto first = std::ranges::find(call_.attributes, name, &Attribute::name);
-  return first == call_.attributes.end() ? std::string_view() : first->value;
-}
-
 void CallFacts::Collect(Subject subject) {
   collected_.set(static_cast<size_t>(subject));
   std::vector<Term>& terms = scratch_.terms[static_cast<size_t>(subject)];
@@ -147,8 +142,8 @@ void CallFacts::CollectAttributes(std::vector<Term>& terms) const {
   for (const auto& [name, value] : call_.attributes) {
     const auto values = vocabulary_.attributes.find(name);
     if (values == vocabulary_.attributes.end() || value.empty()) continue;
-    const bool is_first =
-        std::ranges::count(terms, values->second.present) == 0 && FindAttribute(name) == value;
+    const bool is_first = std::ranges::count(terms, values->second.present) == 0 &&
+                          FindAttribute(call_, name) == value;
     if (is_first) AddValue(values->second, value, terms);
   }
 }

@@ -60,9 +60,6 @@ class CallFacts {
   // In upper case.
   std::string_view method();
 
-  // Empty if the call has none.
-  std::string_view FindAttribute(std::string_view name) const;
-
  private:
   bool MustHold(const Condition& condition);
   void Collect(Subject subject);

@@ -194,7 +194,7 @@ std::string FormatDuration(Micros span) {
 }
 
 std::string FormatRate(const Limit& limit) {
-  if (limit.algorithm == Algorithm::kConcurrency) {
+  if (IsSlot(limit)) {
     return absl::StrCat(limit.count, " at once");
   }
   for (const Unit& unit : kUnits) {
@@ -209,7 +209,7 @@ std::string FormatRate(const Limit& limit) {
 
 std::string DescribeLimit(const Limit& limit) {
   std::string text = FormatRate(limit);
-  if (limit.algorithm == Algorithm::kConcurrency) {
+  if (IsSlot(limit)) {
     return absl::StrCat(text, ", lease ", FormatDuration(limit.period));
   }
   const Limit defaults;

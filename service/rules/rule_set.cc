@@ -104,6 +104,16 @@ const Domain* RuleSet::Find(std::string_view name) const {
   return found == by_name_.end() ? nullptr : found->second;
 }
 
+absl::StatusOr<const Domain*> RuleSet::Choose(std::string_view name) const {
+  if (name.empty() && domains_.size() == 1) return domains_.data();
+  if (const Domain* domain = Find(name)) return domain;
+  std::vector<std::string_view> names;
+  for (const Domain& domain : domains_) names.emplace_back(domain.name);
+  const std::string hint = SpellingHint(name, names);
+  if (name.empty()) return absl::InvalidArgumentError("name a domain" + hint);
+  return absl::NotFoundError(absl::StrCat("there is no domain ", Quoted(name), hint));
+}
+
 absl::StatusOr<std::shared_ptr<const RuleSet>> CompileRules(std::span<const RuleFile> files,
                                                             const LoadOptions& options) {
   if (files.empty()) return absl::InvalidArgumentError("there are no rule files");

@@ -35,6 +35,10 @@ class RuleSet {
   // Null if there is none of that name.
   const Domain* Find(std::string_view name) const;
 
+  // The same for a name that a person gave, who may leave out that of the only domain. Fails with
+  // NOT_FOUND, or INVALID_ARGUMENT if an empty name is ambiguous.
+  absl::StatusOr<const Domain*> Choose(std::string_view name) const;
+
   // In order of name.
   std::span<const Domain> domains() const { return domains_; }
 

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "absl/synchronization/notification.h"
-
 namespace penstock {
 
 Workers::Workers(int count, Config config, Equip equip) : config_(config) {
@@ -59,14 +57,7 @@ void Workers::Publish(Config config) {
 
 // One at a time, so that tasks need not be safe to run side by side.
 void Workers::RunOnEach(absl::FunctionRef<void(Worker&)> task) {
-  for (const auto& worker : workers_) {
-    absl::Notification finished;
-    worker->loop.Post([&] {
-      task(*worker);
-      finished.Notify();
-    });
-    finished.WaitForNotification();
-  }
+  for (const auto& worker : workers_) worker->loop.PostAndWait([&] { task(*worker); });
 }
 
 }  // namespace penstock

@@ -7,7 +7,10 @@ cc_library(
     name = "state_dir",
     srcs = ["state_dir.cc"],
     hdrs = ["state_dir.h"],
-    deps = ["@deps//:absl"],
+    deps = [
+        "//service/base:files",
+        "@deps//:absl",
+    ],
 )
 
 cc_library(

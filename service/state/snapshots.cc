@@ -85,7 +85,6 @@ absl::Status Snapshots::Load() {
     if (!absl::IsDataLoss(checked.status())) return checked.status();
     const absl::StatusOr<std::string> aside = directory_.SetAside(file.name);
     if (!aside.ok()) return aside.status();
-    ++damaged_files_;
     LOG(ERROR) << "A state file is damaged, and the usage in it is forgotten"
                << Field("set_aside_as", *aside);
   }
@@ -170,7 +169,7 @@ void Snapshots::Collect(MetricSink& sink) const {
   sink.Counter(kSaves, kSavesHelp, {{"result", "ok"}}, static_cast<double>(saves_));
   sink.Counter(kSaves, kSavesHelp, {{"result", "error"}}, static_cast<double>(failures_));
   sink.Counter("penstock_state_damaged_files_total", "State files set aside at start-up.", {},
-               static_cast<double>(damaged_files_));
+               static_cast<double>(directory_.files_set_aside()));
   sink.Gauge("penstock_state_saved_timestamp_seconds", "Usage up to this Unix time is on disk.", {},
              std::chrono::duration<double>(saved_at_.load()).count());
 }

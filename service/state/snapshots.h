@@ -52,7 +52,6 @@ class Snapshots {
 
   std::atomic<int64_t> saves_ = 0;
   std::atomic<int64_t> failures_ = 0;
-  std::atomic<int64_t> damaged_files_ = 0;
   std::atomic<Micros> saved_at_{};
 };
 

@@ -11,6 +11,7 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
+#include "service/base/files.h"
 
 namespace penstock {
 namespace {
@@ -22,15 +23,6 @@ constexpr mode_t kOwnerOnly = 0600;
 
 absl::Status Failed(std::string_view action, std::string_view path) {
   return absl::ErrnoToStatus(errno, absl::StrCat("cannot ", action, " ", path));
-}
-
-absl::Status WriteAll(int file, std::string_view bytes, std::string_view path) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return Failed("write", path);
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -98,6 +90,7 @@ absl::StatusOr<std::string> StateDir::SetAside(std::string_view name) const {
     aside = absl::StrCat(path, ".damaged-", attempt);
   }
   if (rename(path.c_str(), aside.c_str()) != 0) return Failed("set aside", path);
+  ++files_set_aside_;
   return aside;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -35,6 +37,7 @@ class StateDir {
 
   // Renames a damaged file to a name that is not in use, and gives its path.
   absl::StatusOr<std::string> SetAside(std::string_view name) const;
+  int64_t files_set_aside() const { return files_set_aside_; }
 
   void Remove(std::string_view name) const;
 
@@ -43,6 +46,7 @@ class StateDir {
 
   const std::string path_;
   const int descriptor_;
+  mutable std::atomic<int64_t> files_set_aside_ = 0;
 };
 
 }  // namespace penstock

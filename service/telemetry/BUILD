@@ -10,6 +10,7 @@ cc_library(
     srcs = ["logging.cc"],
     hdrs = ["logging.h"],
     deps = [
+        "//service/base:files",
         "//service/base:text",
         "@deps//:absl",
     ],
@@ -50,6 +51,7 @@ cc_library(
     srcs = [
         "callers.cc",
         "callers.h",
+        "collectors.h",
         "dashboard_data.cc",
         "dashboard_data.h",
         "dashboard_site.cc",
@@ -64,6 +66,7 @@ cc_library(
         "tallies.cc",
         "tallies.h",
         "telemetry.cc",
+        "worker_observer.h",
     ],
     hdrs = ["telemetry.h"],
     deps = [

@@ -14,14 +14,11 @@
 #include "absl/numeric/bits.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "service/rules/address.h"
 
 namespace penstock {
 namespace {
-
-constexpr int kFingerprintShift = 64 - (4 * kFingerprintDigits);
 
 // A scope is a policy's name or a descriptor rule's id, with the kind in its lowest bits.
 constexpr uint64_t kKindMask = 3;
@@ -61,10 +58,7 @@ const Limit* LimitToChart(const Decision& decision) {
   for (size_t i = 0; i < decision.rules.size(); ++i) {
     const Rule& rule = *decision.rules[i];
     const Limit& limit = decision.charge(i).limit;
-    if (!rule.whole_key || rule.shadow || !rule.meter.empty() ||
-        limit.algorithm == Algorithm::kConcurrency) {
-      continue;
-    }
+    if (!rule.whole_key || rule.shadow) continue;
     if (slowest == nullptr || as_double(limit.count) * as_double(slowest->period.count()) <
                                   as_double(slowest->count) * as_double(limit.period.count())) {
       slowest = &limit;
@@ -72,8 +66,7 @@ const Limit* LimitToChart(const Decision& decision) {
   }
   if (slowest != nullptr || !decision.reported) return slowest;
   const Limit& reported = decision.charge(*decision.reported).limit;
-  const bool counts_calls = reported.algorithm != Algorithm::kConcurrency &&
-                            decision.rules[*decision.reported]->meter.empty();
+  const bool counts_calls = !IsSlot(reported) && decision.rules[*decision.reported]->meter.empty();
   return counts_calls ? &reported : nullptr;
 }
 
@@ -216,16 +209,14 @@ std::vector<NamedCaller> CallerDirectory::Find(History& history, std::string_vie
   text = absl::StripAsciiWhitespace(text);
   if (rules_ == nullptr || text.empty()) return {};
   const absl::flat_hash_set<Digest> digests = Readings(*rules_, text);
-  uint64_t fingerprint = 0;
-  const bool is_fingerprint =
-      text.size() == kFingerprintDigits && absl::SimpleHexAtoi(text, &fingerprint);
+  const TypedFingerprint fingerprint(text);
 
   Leaders found(count, Calls);
   history.ForEachCaller(kHistoryMinutes, [&](const History::Total& total) {
     const CallerId& caller = total.latest.caller;
     if (!scopes_.contains(caller.scope)) return;
     if (digests.contains(caller.digest) || LabelOf(caller) == text ||
-        (is_fingerprint && caller.digest.high >> kFingerprintShift == fingerprint)) {
+        fingerprint.Names(caller.digest)) {
       found.Offer(total);
     }
   });

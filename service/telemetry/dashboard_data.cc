@@ -1,7 +1,6 @@
 #include "service/telemetry/dashboard_data.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -36,12 +35,11 @@ json ToJson(const std::optional<CallerLimit>& rate) {
 }
 
 json ToJson(const std::vector<NamedCaller>& callers) {
-  constexpr std::array<std::string_view, 3> kKinds = {"key", "address", "descriptor"};
   json list = json::array();
   for (const auto& [id, usage] : callers) {
     list.push_back({{"id", absl::StrCat(id.digest.Hex(), "-", id.scope)},
                     {"domain", usage.domain},
-                    {"kind", kKinds.at(static_cast<size_t>(usage.kind))},
+                    {"kind", NameOf(usage.kind)},
                     {"name", usage.name},
                     {"label", usage.label},
                     {"limit", ToJson(usage.limit)},

@@ -1,10 +1,8 @@
 #include "service/telemetry/logging.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #include <atomic>
-#include <cerrno>
 #include <csignal>
 #include <cstdlib>
 #include <span>
@@ -26,6 +24,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "service/base/files.h"
 #include "service/base/text.h"
 
 namespace penstock {
@@ -42,20 +41,6 @@ std::atomic<int64_t> dropped_lines = 0;
 std::string& FieldMark() {
   static auto* const mark = new std::string(" ");
   return *mark;
-}
-
-void WriteToStandardError(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(STDERR_FILENO, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {
-      pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
-      poll(&output, 1, -1);
-    } else if (errno != EINTR) {
-      return;
-    }
-  }
 }
 
 std::string FormatLine(const absl::LogEntry& entry, LogOptions::Format format) {
@@ -127,7 +112,7 @@ class QueuedSink final : public absl::LogSink {
   }
 
   [[noreturn]] void WriteForever() {
-    while (true) WriteToStandardError(TakeLines());
+    while (true) WriteAll(STDERR_FILENO, TakeLines(), "the log").IgnoreError();
   }
 
   const LogOptions::Format format_;

@@ -18,11 +18,8 @@ static_assert(static_cast<size_t>(Rejection::kBatchTooLarge) + 1 == kRejectionNa
 int64_t NearThreshold(const Limit& limit) { return limit.count * 4 / 5; }
 
 bool IsNear(const Limit& limit, const Outcome& outcome) {
-  // An overdraft is not part of what remains.
-  const bool whole = limit.burst_window > Micros::zero() || limit.burst == 0;
-  const int64_t size = whole ? limit.count : limit.burst;
-  return limit.algorithm == Algorithm::kLeakyBucket ? outcome.remaining * 5 < limit.queue
-                                                    : outcome.remaining * 5 < size;
+  const bool queues = limit.algorithm == Algorithm::kLeakyBucket;
+  return outcome.remaining * 5 < (queues ? limit.queue : FullBalance(limit));
 }
 
 bool WasTaken(const Charge& charge, const Outcome& outcome, bool admitted) {

@@ -7,33 +7,30 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
-#include <list>
 #include <optional>
 #include <thread>
 #include <utility>
 
-#include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "absl/strings/match.h"
 #include "absl/synchronization/mutex.h"
 #include "service/telemetry/callers.h"
+#include "service/telemetry/collectors.h"
 #include "service/telemetry/dashboard_data.h"
 #include "service/telemetry/dashboard_site.h"
 #include "service/telemetry/exposition.h"
 #include "service/telemetry/history.h"
 #include "service/telemetry/logging.h"
 #include "service/telemetry/metrics.h"
-#include "service/telemetry/refusal_log.h"
 #include "service/telemetry/rules_status.h"
 #include "service/telemetry/tallies.h"
+#include "service/telemetry/worker_observer.h"
 
 namespace penstock {
 namespace {
 
-// Two clock reads for each decision would cost as much as all the counting.
-constexpr uint32_t kTimeOneIn = 16;
 // Requests that wait for the telemetry thread. More are answered 503.
 constexpr int kMaxWaitingRequests = 32;
 constexpr int kRecentMinutes = 5;
@@ -59,63 +56,6 @@ std::string Gzip(std::string text) {
   deflateEnd(&stream);
   return packed.substr(0, stream.total_out);
 }
-
-class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
- public:
-  WorkerObserver(History::Recorder& recorder, bool global_shadow_mode)
-      : recorder_(recorder), tallies_(global_shadow_mode) {}
-
-  bool WantsTiming() override { return decisions_++ % kTimeOneIn == 0; }
-
-  void OnDecision(const Decision& decision) override {
-    tallies_.Count(decision);
-    if (!IsLiveCall(decision)) return;
-    RecordUsage(decision, recorder_);
-    refusals_.Consider(decision);
-  }
-
-  void OnRejected(Rejection reason) override { tallies_.CountRejection(reason); }
-
-  WorkerTallies& tallies() { return tallies_; }
-
- private:
-  uint32_t decisions_ = 0;
-  History::Recorder& recorder_;
-  WorkerTallies tallies_;
-  RefusalLog refusals_;
-};
-
-class Collectors {
- public:
-  std::unique_ptr<Telemetry::Registration> Add(Telemetry::Collector collector) {
-    const absl::MutexLock lock(mutex_);
-    return std::make_unique<Entry>(*this, all_.insert(all_.end(), std::move(collector)));
-  }
-
-  void Collect(MetricSink& sink) {
-    const absl::MutexLock lock(mutex_);
-    for (Telemetry::Collector& collector : all_) collector(sink);
-  }
-
- private:
-  using List = std::list<Telemetry::Collector>;
-
-  class Entry final : public Telemetry::Registration {
-   public:
-    Entry(Collectors& owner, List::iterator place) : owner_(owner), place_(place) {}
-    ~Entry() override {
-      const absl::MutexLock lock(owner_.mutex_);
-      owner_.all_.erase(place_);
-    }
-
-   private:
-    Collectors& owner_;
-    const List::iterator place_;
-  };
-
-  absl::Mutex mutex_;
-  List all_ ABSL_GUARDED_BY(mutex_);
-};
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "service/base/digest.h"
@@ -23,6 +24,9 @@ enum class CallerKind : uint8_t {
   // A descriptor of a descriptor file. The id is its bucket.
   kDescriptor,
 };
+
+// "key", "address" or "descriptor".
+std::string_view NameOf(CallerKind kind);
 
 // A caller's limit: for a key, the rule that counts all its calls.
 struct CallerLimit {
@@ -72,9 +76,19 @@ struct TopQuery {
   Order order = Order::kCalls;
 };
 
-inline constexpr size_t kFingerprintDigits = 12;
-
 // The start of the digest in hex: how a key appears to operators.
 std::string Fingerprint(const Digest& digest);
+
+// A fingerprint that somebody typed, ready to be compared with many digests.
+class TypedFingerprint {
+ public:
+  explicit TypedFingerprint(std::string_view text);
+
+  // Always false if the text was no fingerprint.
+  bool Names(const Digest& digest) const;
+
+ private:
+  std::optional<uint64_t> bits_;
+};
 
 }  // namespace penstock

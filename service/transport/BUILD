@@ -9,7 +9,6 @@ cc_library(
         "http_connection.h",
         "http_port.cc",
         "http_port.h",
-        "port.cc",
         "port.h",
         "transport.cc",
     ],
@@ -68,6 +67,7 @@ cc_library(
     deps = [
         ":listener",
         "//service/base:event_loop",
+        "//service/base:files",
         "@deps//:absl",
         "@deps//:libevent",
         "@deps//:openssl",

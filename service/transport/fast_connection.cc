@@ -151,6 +151,12 @@ void FastConnection::Flush() {
   }
 }
 
+void FastConnection::FlushIfAnswered() {
+  if (in_batch_ || pinned()) return;
+  flusher_.Cancel();
+  Flush();
+}
+
 // A first GOAWAY tells the peer to start no more calls. When it has answered the
 // ping that follows, those that were on their way have arrived.
 void FastConnection::Drain() {

@@ -56,6 +56,10 @@ class FastConnection final : public Connection {
     if (!in_batch_) flusher_.StartAtEndOfTurn();
   }
 
+  // Sends now if the last of its calls has been answered, while the connection is still in the
+  // CPU's cache. That may destroy any of its streams.
+  void FlushIfAnswered();
+
   // The relay for a new call. Null if none can be made.
   Relay* OpenRelay();
   // The relay of the calls in progress.

@@ -234,6 +234,7 @@ void FastStream::Reply(const google::protobuf::MessageLite& response, Micros hol
   Recount();
   if (hold <= Micros::zero()) {
     SendResponse();
+    call_.connection->FlushIfAnswered();
     return;
   }
   call_.phase = Phase::kHeld;

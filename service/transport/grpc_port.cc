@@ -39,7 +39,7 @@ GrpcPort::GrpcPort(Crew& crew, std::unique_ptr<Listener> listener, std::unique_p
     lane.methods = methods_[index];
     lane.connect_to_library = [this] { return library_.Connect(); };
   }
-  RunOn(crew.control, [this] { StartAccepting(); });
+  crew.control.PostAndWait([this] { StartAccepting(); });
 }
 
 GrpcPort::~GrpcPort() = default;
@@ -88,7 +88,7 @@ void GrpcPort::RefreshTls() {
 }
 
 void GrpcPort::StopAccepting(Micros grace) {
-  RunOn(crew_.control, [this] {
+  crew_.control.PostAndWait([this] {
     tls_refresher_.reset();
     backoff_.reset();
     evconnlistener_free(acceptor_);
@@ -99,8 +99,8 @@ void GrpcPort::StopAccepting(Micros grace) {
 }
 
 void GrpcPort::Retire() {
-  RunOn(crew_.control, [this] { library_.Shutdown(Micros::zero()); });
-  RunOnEachWorker(crew_, [this](size_t index) {
+  crew_.control.PostAndWait([this] { library_.Shutdown(Micros::zero()); });
+  crew_.OnEachWorker([this](size_t index) {
     // The library's server still refers to the paths.
     for (UnaryMethod& method : methods_[index]) method.handler = nullptr;
   });

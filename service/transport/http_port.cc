@@ -109,12 +109,12 @@ void HttpPort::GiveTurn(size_t index) {
 }
 
 void HttpPort::StopAccepting(Micros /*grace*/) {
-  RunOnEachWorker(crew_, [this](size_t index) { servers_[index]->StopAccepting(); });
+  crew_.OnEachWorker([this](size_t index) { servers_[index]->StopAccepting(); });
   listener_.reset();
 }
 
 void HttpPort::Retire() {
-  RunOnEachWorker(crew_, [this](size_t index) { servers_[index].reset(); });
+  crew_.OnEachWorker([this](size_t index) { servers_[index].reset(); });
 }
 
 }  // namespace penstock::transport

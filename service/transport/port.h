@@ -15,6 +15,13 @@ namespace penstock::transport {
 
 // The threads that serve a transport's ports.
 struct Crew {
+  // Runs `task` on each worker in turn, passing its index, and waits for it.
+  void OnEachWorker(absl::FunctionRef<void(size_t)> task) const {
+    for (size_t index = 0; index < workers.size(); ++index) {
+      workers[index]->loop().PostAndWait([task, index] { task(index); });
+    }
+  }
+
   TransportLimits limits;
   std::vector<std::unique_ptr<Worker>> workers;
   // The transport's own loop, for what must not stall a worker.
@@ -34,11 +41,5 @@ class Port {
   // Once no connection is left: destroys each handler on its own loop.
   virtual void Retire() = 0;
 };
-
-// Runs `task` on `loop`, after what is already posted there, and waits for it.
-void RunOn(EventLoop& loop, absl::FunctionRef<void()> task);
-
-// Does so on each worker in turn, passing its index.
-void RunOnEachWorker(const Crew& crew, absl::FunctionRef<void(size_t)> task);
 
 }  // namespace penstock::transport

@@ -6,13 +6,12 @@
 
 #include <array>
 #include <cstdint>
-#include <fstream>
-#include <sstream>
 #include <system_error>
 #include <utility>
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
+#include "service/base/files.h"
 
 namespace penstock::transport {
 namespace {
@@ -73,11 +72,8 @@ absl::Status Configure(SSL_CTX* context, const TlsFiles& files) {
   return absl::OkStatus();
 }
 
-std::string Contents(const std::string& path) {
-  std::ostringstream contents;
-  contents << std::ifstream(path).rdbuf();
-  return std::move(contents).str();
-}
+// OpenSSL will say what is wrong with a file that cannot be read.
+std::string Contents(const std::string& path) { return ReadFile(path).value_or(""); }
 
 }  // namespace
 

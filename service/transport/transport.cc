@@ -57,7 +57,7 @@ struct Transport::State {
   void EndConnections(SteadyClock::time_point deadline) {
     while (true) {
       const bool patient = SteadyClock::now() < deadline;
-      RunOnEachWorker(crew, [this, patient](size_t index) {
+      crew.OnEachWorker([this, patient](size_t index) {
         patient ? crew.workers[index]->DrainAll() : crew.workers[index]->CloseAll();
       });
       if (!HasConnections()) return;
@@ -142,7 +142,7 @@ void Transport::Stop(Micros grace) {
   for (const auto& port : state_->ports) port->StopAccepting(grace);
   state_->EndConnections(deadline);
   for (const auto& port : state_->ports) port->Retire();
-  RunOnEachWorker(crew, [&crew](size_t index) { crew.workers[index].reset(); });
+  crew.OnEachWorker([&crew](size_t index) { crew.workers[index].reset(); });
   crew.control.Stop();
   state_->control_thread.join();
 }

@@ -105,6 +105,7 @@ TEST_F(OverrideBookTest, PassesOverWhatHasExpired) {
 
 TEST_F(OverrideBookTest, SetsADamagedFileAsideWhole) {
   const std::string sample = Sample();
+  int damaged_files = 0;
   for (size_t at = 0; at < sample.size(); at += 23) {
     std::string flipped = sample;
     flipped[at] = static_cast<char>(flipped[at] ^ 1);
@@ -112,6 +113,7 @@ TEST_F(OverrideBookTest, SetsADamagedFileAsideWhole) {
       ASSERT_TRUE(RestartOn(damaged).ok());
       EXPECT_TRUE(published_->empty());
       EXPECT_EQ(Read(path_ / "overrides.damaged"), damaged);
+      EXPECT_EQ(directory_->files_set_aside(), ++damaged_files);
       ASSERT_TRUE(fs::remove(path_ / "overrides.damaged"));
     }
   }

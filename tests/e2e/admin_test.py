@@ -277,8 +277,9 @@ def test_only_the_owners_socket_serves_it(server):
 
 def test_tcp_needs_the_token(tmp_path):
     for name in ["right", "wrong"]:
-        (tmp_path / name).write_text(name * 4 + "\r\n")
-    with Server(POLICY, admin="127.0.0.1:0", admin_token_file=tmp_path / "right") as server:
+        (tmp_path / name).write_text(name * 4)
+    (tmp_path / "notepad").write_text("right" * 4 + "\r\n", encoding="utf-8-sig")
+    with Server(POLICY, admin="127.0.0.1:0", admin_token_file=tmp_path / "notepad") as server:
         ban = ["override", "--key", "k", "--ban", "--admin", server.logged("Serving")[0]["admin"]]
         for token in [[], ["--admin-token-file", tmp_path / "wrong"]]:
             assert "token is missing or wrong" in run(server, *ban, *token).stderr
@@ -293,7 +294,12 @@ def test_tcp_without_a_good_token_does_not_start(tmp_path):
     serve += ["--grpc", "127.0.0.1:0", "--http", "off", "--dashboard", "off"]
     serve += ["--admin", "127.0.0.1:0"]
     assert "needs --admin-token-file" in penstock(*serve).stderr
-    assert "one word of 16" in penstock(*serve, "--admin-token-file", tmp_path / "token").stderr
+    for file, cause in [
+        (tmp_path / "token", "one word of 16"),
+        (tmp_path, "Is a directory"),
+        ("/dev/zero", "is over"),
+    ]:
+        assert cause in penstock(*serve, "--admin-token-file", file).stderr
 
 
 def test_tcp_takes_client_certificates(tmp_path):

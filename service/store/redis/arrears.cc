@@ -18,10 +18,6 @@ bool WasTaken(const Charge& charge, const Outcome& outcome) {
   return charge.action == Action::kTakeUnlessInDebt && outcome.remaining + charge.cost > 0;
 }
 
-int64_t UnitsUsed(const Limit& limit, const Outcome& outcome) {
-  return (limit.burst_window > Micros::zero() ? limit.count : Capacity(limit)) - outcome.remaining;
-}
-
 }  // namespace
 
 void Arrears::Record(const Transaction& transaction, bool admitted) {
@@ -34,7 +30,7 @@ void Arrears::Record(const Transaction& transaction, bool admitted) {
       continue;
     }
     // A slot taken here might be released before the store hears of it, and then stay held.
-    if (!IsTake(charge) || charge.cost == 0 || charge.limit.algorithm == Algorithm::kConcurrency) {
+    if (!IsTake(charge) || charge.cost == 0 || IsSlot(charge.limit)) {
       continue;
     }
     if (charge.action == Action::kTakeIfAdmitted) {
@@ -49,7 +45,8 @@ void Arrears::Record(const Transaction& transaction, bool admitted) {
         Add({charge, charge.cost, transaction.decided_at + outcome.reset_after, had_no_room},
             transaction.decided_at);
     if (debt == nullptr) continue;
-    debt->units = std::max(std::min(debt->units, UnitsUsed(charge.limit, outcome)), charge.cost);
+    const int64_t used = FullBalance(charge.limit) - outcome.remaining;
+    debt->units = std::max(std::min(debt->units, used), charge.cost);
   }
 }
 

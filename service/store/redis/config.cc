@@ -7,9 +7,7 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
-#include <fstream>
 #include <map>
-#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -17,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "service/base/files.h"
 
 namespace penstock {
 namespace {
@@ -103,11 +102,7 @@ absl::Status ReadPassword(const std::string& path, std::string_view otherwise, R
     if (login.password.empty()) login.password = otherwise;
     return absl::OkStatus();
   }
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  // Editors add a byte-order mark and a line end.
-  login.password = absl::StripSuffix(
-      absl::StripSuffix(absl::StripPrefix(text.view(), "\xEF\xBB\xBF"), "\n"), "\r");
+  login.password = ReadSecret(path).value_or("");
   if (login.password.empty()) return Invalid("cannot read a password from ", path);
   return absl::OkStatus();
 }

@@ -10,8 +10,7 @@ void Refusals::Learn(const Transaction& transaction) {
     const Charge& charge = transaction.charges[i];
     const Outcome& outcome = transaction.outcomes[i];
     // A slot may be released anywhere at any moment, so only the store can refuse one.
-    if (outcome.fits || charge.vote != Vote::kVeto ||
-        charge.limit.algorithm == Algorithm::kConcurrency) {
+    if (outcome.fits || charge.vote != Vote::kVeto || IsSlot(charge.limit)) {
       entries_.erase(charge.bucket);
     } else if (entries_.size() < kMaxEntries) {
       const Micros now = clock_.Now().steady;
