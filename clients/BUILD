@@ -46,6 +46,7 @@ filegroup(
     srcs = [
         "tests/test_package.py",
         "tests/test_scenarios.py",
+        "tests/test_tls.py",
         "tests/test_wait.py",
     ] + ([] if language in ("cpp", "java") else [
         "tests/test_middleware.py",

@@ -27,6 +27,7 @@ cc_binary(
     deps = [
         ":cpp",
         "@deps//:absl",
+        "@deps//:grpc",
         "@deps//:json",
     ],
 )

@@ -12,6 +12,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_replace.h"
+#include "grpcpp/security/credentials.h"
 #include "penstock/client.h"
 
 namespace penstock::client {
@@ -74,9 +75,10 @@ class Driver {
     if (command["policy"] == "allow") policy = OnUnreachable::kAllow;
     if (command["policy"] == "refuse") policy = OnUnreachable::kRefuse;
     const Seconds timeout(command["timeout"].get<double>());
-    client_ = std::make_unique<Client>(
-        command["target"], policy,
-        Options{.timeout = duration_cast<std::chrono::milliseconds>(timeout)});
+    Options options = {.timeout = duration_cast<std::chrono::milliseconds>(timeout)};
+    if (command["ca"] != "")
+      options.credentials = grpc::SslCredentials({.pem_root_certs = command["ca"]});
+    client_ = std::make_unique<Client>(command["target"], policy, options);
   }
 
   Json Decided(const absl::StatusOr<Decision>& decision) {

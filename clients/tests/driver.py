@@ -1,7 +1,7 @@
 """Talks to a language's driver: one JSON command a line in, one JSON reply a line out.
 
 op             | Fields                                  | Effect or reply
-connect        | target, policy, timeout                 | Replaces the client
+connect        | target, policy, timeout, ca             | Replaces the client; TLS if ca has a PEM
 check, wait    | call, cancel_after                      | The decision; retry_after -1 if absent
 report, refund | call, amount, meter                     | rule, remaining
 batch          | calls                                   | verdicts
@@ -42,8 +42,8 @@ class Driver:
         self._process.kill()
         self._process.communicate()
 
-    def connect(self, target, policy="fail", timeout=30):
-        assert self.run(op="connect", target=target, policy=policy, timeout=timeout) == {}
+    def connect(self, target, policy="fail", timeout=30, ca=""):
+        assert self.run(op="connect", target=target, policy=policy, timeout=timeout, ca=ca) == {}
 
     def run(self, **command):
         self.send(**command)

@@ -3,6 +3,7 @@ load("//bazel:defs.bzl", "e2e_test")
 filegroup(
     name = "harness",
     srcs = [
+        "certificates.py",
         "envoy_proxy.py",
         "harness.py",
         "valkey.py",

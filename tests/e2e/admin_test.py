@@ -9,7 +9,7 @@ import subprocess
 import grpc
 import pytest
 
-from tests.e2e import harness
+from tests.e2e import certificates, harness
 from tests.e2e.harness import Server, penstock, wait_until
 from tests.e2e.valkey import Valkey
 
@@ -303,27 +303,12 @@ def test_tcp_without_a_good_token_does_not_start(tmp_path):
 
 
 def test_tcp_takes_client_certificates(tmp_path):
-    for name in ["server", "operator", "stranger"]:
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split()
-        command += ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
-        command += ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    tls = {"tls_cert": "server.pem", "tls_key": "server.key", "tls_client_ca": "operator.pem"}
-    files = {flag: tmp_path / name for flag, name in tls.items()}
-    with Server(POLICY, admin="127.0.0.1:0", **files) as server:
-        top = ["top", "--admin", server.logged("Serving")[0]["admin"]]
-        top += ["--tls-ca", tmp_path / "server.pem"]
-
-        def as_client(name):
-            identity = [
-                "--tls-cert",
-                tmp_path / f"{name}.pem",
-                "--tls-key",
-                tmp_path / f"{name}.key",
-            ]
-            return run(server, *top, *identity).returncode
-
-        assert [as_client("operator"), as_client("stranger")] == [0, 2]
+    own, operator, stranger = (certificates.issue(tmp_path, name) for name in "abc")
+    tls = {"tls_cert": own[0], "tls_key": own[1], "tls_client_ca": operator[0]}
+    with Server(POLICY, admin="127.0.0.1:0", **tls) as server:
+        top = ["top", "--admin", server.logged("Serving")[0]["admin"], "--tls-ca", own[0]]
+        for (cert, key), exit_code in [(operator, 0), (stranger, 2)]:
+            assert run(server, *top, "--tls-cert", cert, "--tls-key", key).returncode == exit_code
         assert run(server, *top).returncode == 2
 
 

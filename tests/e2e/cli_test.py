@@ -12,6 +12,7 @@ import subprocess
 
 import pytest
 
+from tests.e2e import certificates
 from tests.e2e.harness import EXAMPLE_POLICY, PATIENCE, Server, penstock
 
 TRAFFIC = pathlib.Path("examples/traffic")
@@ -134,12 +135,7 @@ def test_check_with_no_server(tmp_path):
 
 
 def test_check_over_mutual_tls(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    subprocess.run(
-        [*request.split(), "-addext", "subjectAltName=DNS:limiter", "-out", cert, "-keyout", key],
-        check=True,
-    )
+    cert, key = certificates.issue(tmp_path, "test", host="DNS:limiter")
     with Server(tls_cert=cert, tls_key=key, tls_client_ca=cert) as server:
         check = [*CHECK, "--grpc", server.grpc]
         trusting = [*check, "--tls-ca", cert, "--tls-server-name", "limiter"]

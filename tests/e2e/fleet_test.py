@@ -15,7 +15,7 @@ import grpc
 import pytest
 from envoy.service.ratelimit.v3 import rls_pb2_grpc
 
-from tests.e2e import valkey
+from tests.e2e import certificates, valkey
 from tests.e2e.harness import (
     OK,
     OVER_LIMIT,
@@ -282,12 +282,8 @@ def test_a_cluster_is_resharded_and_fails_over():
 
 
 def test_tls_checks_both_sides_and_no_password_is_logged(tmp_path):
-    cert, key, secret = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "secret"
-    subprocess.run(
-        ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=store"]
-        + ["-addext", "subjectAltName=DNS:localhost", "-out", cert, "-keyout", key],
-        check=True,
-    )
+    cert, key = certificates.issue(tmp_path, "store", host="DNS:localhost")
+    secret = tmp_path / "secret"
     secret.write_text("hunter2\n")
     port = free_port()
     tls = [f"tls-port {port}", f"tls-cert-file {cert}", f"tls-key-file {key}"]

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from envoy.service.ratelimit.v3 import rls_pb2_grpc
 
-from tests.e2e import harness
+from tests.e2e import certificates, harness
 from tests.e2e.envoy_proxy import running_envoy
 
 POLICY = "{domain: api, rules: [{name: all, per: [], limit: 2/month}]}"
@@ -77,12 +77,7 @@ def pki(tmp_path_factory):
     issuers = {"ca": None, "server": "ca", "client": "ca"}
     issuers |= {"other-ca": None, "other-server": "other-ca", "other-client": "other-ca"}
     for name, issuer in issuers.items():
-        command = "openssl req -x509 -noenc -newkey ec -pkeyopt ec_paramgen_curve:P-256"
-        command += f" -subj /CN={name} -keyout {name}.key -out {name}.crt"
-        if issuer:
-            command += f" -CA {issuer}.crt -CAkey {issuer}.key"
-            command += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false"
-        subprocess.run(command.split(), cwd=directory, check=True, capture_output=True)
+        certificates.issue(directory, name, issuer=issuer)
     return directory
 
 

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"io"
@@ -14,20 +15,22 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
 	"penstock"
 )
 
 type command struct {
-	Op, Target, Policy, Meter, Domain, Path string
-	KeyHeader                               string  `json:"key_header"`
-	CancelAfter                             float64 `json:"cancel_after"`
-	Timeout                                 float64
-	Amount                                  uint64
-	Workers, Each                           int
-	Call                                    penstock.Call
-	Calls                                   []penstock.Call
+	Op, Target, Policy, Meter, Domain, Path, CA string
+	KeyHeader                                   string  `json:"key_header"`
+	CancelAfter                                 float64 `json:"cancel_after"`
+	Timeout                                     float64
+	Amount                                      uint64
+	Workers, Each                               int
+	Call                                        penstock.Call
+	Calls                                       []penstock.Call
 }
 
 type reply = map[string]any
@@ -98,7 +101,11 @@ func serve(c command) (reply, error) {
 func run(ctx context.Context, c command) (_ reply, err error) {
 	switch c.Op {
 	case "connect":
-		client, err = penstock.NewClient(c.Target, penstock.Options{OnUnreachable: policies[c.Policy], Timeout: seconds(c.Timeout)})
+		options := penstock.Options{OnUnreachable: policies[c.Policy], Timeout: seconds(c.Timeout)}
+		if roots := x509.NewCertPool(); roots.AppendCertsFromPEM([]byte(c.CA)) {
+			options.Dial = []grpc.DialOption{grpc.WithTransportCredentials(credentials.NewClientTLSFromCert(roots, ""))}
+		}
+		client, err = penstock.NewClient(c.Target, options)
 	case "check":
 		return decided(client.Check(ctx, c.Call))
 	case "wait":

@@ -2,7 +2,9 @@ import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 import io.grpc.Status;
+import io.grpc.TlsChannelCredentials;
 import java.io.BufferedReader;
+import java.io.ByteArrayInputStream;
 import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -40,7 +42,7 @@ public final class Driver {
   }
 
   static final class Command {
-    String op, target, policy, meter;
+    String op, target, policy, meter, ca;
     double timeout, cancelAfter;
     int amount, workers, each;
     Call call = new Call();
@@ -95,7 +97,14 @@ public final class Driver {
     switch (c.op) {
       case "connect" -> {
         var policy = OnUnreachable.valueOf(c.policy.replace("fail", "throw").toUpperCase());
-        client = new Client(c.target, policy, Duration.ofNanos((long) (c.timeout * 1e9)));
+        var timeout = Duration.ofNanos((long) (c.timeout * 1e9));
+        if (c.ca.isEmpty()) {
+          client = new Client(c.target, policy, timeout);
+        } else {
+          var roots = new ByteArrayInputStream(c.ca.getBytes());
+          var credentials = TlsChannelCredentials.newBuilder().trustManager(roots).build();
+          client = new Client(c.target, policy, timeout, credentials);
+        }
       }
       case "check" -> {
         return decided(checks++ % 2 == 0 ? client.check(call) : client.checkAsync(call).join());

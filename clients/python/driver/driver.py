@@ -125,6 +125,8 @@ class Driver:
                 policy = command["policy"].replace("fail", "raise")
                 api = Async if sys.argv[1:] == ["asyncio"] else Blocking
                 options = {"on_unreachable": policy, "timeout": command["timeout"]}
+                if command["ca"]:
+                    options["credentials"] = grpc.ssl_channel_credentials(command["ca"].encode())
                 self.api = api(command["target"], **options)
                 # The app runs on a loop of its own, so it needs a client of its own.
                 self.app_client = penstock.AsyncClient(command["target"], **options)

@@ -1,12 +1,14 @@
 // Runs the commands of clients/tests/driver.py.
 
 /* global AbortSignal */
+import { Buffer } from "node:buffer";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { performance } from "node:perf_hooks";
 import { stdin, stdout } from "node:process";
 import { createInterface } from "node:readline";
 
+import { ChannelCredentials } from "@grpc/grpc-js";
 import express from "express";
 import { Client, NeverFitsError, rateLimit } from "penstock-client";
 
@@ -24,9 +26,10 @@ function decided(result) {
 }
 
 const commands = {
-  connect({ target, policy, timeout }) {
+  connect({ target, policy, timeout, ca }) {
     const onUnreachable = policy.replace("fail", "throw");
-    client = new Client(target, { onUnreachable, timeoutMs: timeout * 1000 });
+    const credentials = ca ? ChannelCredentials.createSsl(Buffer.from(ca)) : undefined;
+    client = new Client(target, { onUnreachable, timeoutMs: timeout * 1000, credentials });
   },
   check: async ({ call }) => decided(await client.check(call)),
   wait: async ({ call, cancel_after }) =>
