@@ -27,7 +27,7 @@ std::string_view WithoutQuery(std::string_view target) {
 class Router {
  public:
   Router(Limiter& limiter, HttpBackends backends)
-      : gate_(limiter), backends_(std::move(backends)) {}
+      : limiter_(limiter), gate_(limiter), backends_(std::move(backends)) {}
 
   // No option comes from the query, because Caddy passes on the end client's.
   void Serve(HttpExchange& exchange) {
@@ -39,7 +39,7 @@ class Router {
       const std::string_view domain = TakeDomain(rest);
       gate_.ServeSandbox(exchange, domain, rest.starts_with('/') ? rest : absl::StrCat("/", rest));
     } else if (path == "/json") {
-      ServeEnvoyJson(exchange, backends_.envoy);
+      ServeEnvoyJson(exchange, backends_.envoy, limiter_);
     } else if (path == "/healthcheck") {
       const bool healthy = backends_.is_healthy();
       RespondWithText(exchange, healthy ? 200 : 500, healthy ? "OK" : "");
@@ -71,6 +71,7 @@ class Router {
     return domain;
   }
 
+  const Limiter& limiter_;
   HttpGate gate_;
   HttpBackends backends_;
   std::string buffer_;

@@ -13,6 +13,7 @@ enum class Rejection : uint8_t {
   kTooManyDescriptors,
   kTooManyAttributes,
   kBatchTooLarge,
+  kJsonTooLarge,
 };
 
 // Hears what one limiter decides, on that limiter's thread and inside the cost

@@ -12,7 +12,7 @@ static_assert(static_cast<size_t>(Purpose::kReset) + 1 == kOperationNames.size()
                   Purpose::kCall == Purpose(),
               "Operations are indexed by purpose, with the sandbox in the place of calls");
 
-static_assert(static_cast<size_t>(Rejection::kBatchTooLarge) + 1 == kRejectionNames.size());
+static_assert(static_cast<size_t>(Rejection::kJsonTooLarge) + 1 == kRejectionNames.size());
 
 // Use above this is near the limit: four fifths, rounded down.
 int64_t NearThreshold(const Limit& limit) { return limit.count * 4 / 5; }

@@ -69,9 +69,9 @@ inline constexpr std::array<std::string_view, 8> kOperationNames = {
     "sandbox", "peek", "report", "refund", "release", "renew", "inspect", "reset"};
 
 // In the order of Rejection.
-inline constexpr std::array<std::string_view, 5> kRejectionNames = {
-    "unknown_domain", "malformed", "too_many_descriptors", "too_many_attributes",
-    "batch_too_large"};
+inline constexpr std::array<std::string_view, 6> kRejectionNames = {
+    "unknown_domain",      "malformed",       "too_many_descriptors",
+    "too_many_attributes", "batch_too_large", "json_too_large"};
 
 struct ProcessTally {
   int64_t store_errors = 0;

@@ -128,10 +128,10 @@ def test_a_leaky_bucket_holds_the_answer_or_refuses_if_that_would_take_too_long(
 @pytest.mark.parametrize(
     ("target", "status", "hint"),
     [
-        ("/auth/nope", 404, "'api'"),
+        ("/auth/nope", 404, "one of: api"),
         ("/auth/edge", 400, "descriptor file"),
         ("/auth/api/more", 404, "/auth/{domain}"),
-        ("/sandbox/nope/x", 404, "'api'"),
+        ("/sandbox/nope/x", 404, "one of: api"),
         ("/", 404, "/healthcheck"),
     ],
 )
@@ -186,8 +186,12 @@ def test_json_answers_as_envoys_service(server):
     [("", 400), ("{", 400), ('{"domian":"edge"}', 400), ('{"domain":"edge"}', 400)]
     + [pytest.param(" " * 200_000, 413, id="huge")],
 )
-def test_json_refuses_a_bad_body_in_words(server, body, status):
+def test_json_refuses_a_bad_body_in_words_and_counts_it(server, body, status):
+    reason = "json_too_large" if status == 413 else "malformed"
+    metric = f'penstock_rejected_requests_total{{reason="{reason}"}}'
+    before = server.metrics()[metric]
     response = fetch(server.http, "/json", body=body)
+    assert server.metrics()[metric] == before + 1
     assert response.status == status
     assert response.headers.get_content_type() == "text/plain"
     assert response.text.strip()
