@@ -18,9 +18,10 @@ namespace penstock {
 namespace {
 
 constexpr int kKeys = 100'000;
-constexpr int kCallsPerThread = 1'000'000;
+// Many short rounds, so that the machine's speed drifts little within one.
+constexpr int kCallsPerThread = 160'000;
 constexpr int kCallsPerRead = 32;
-constexpr int kRounds = 15;
+constexpr int kRounds = 101;
 
 constexpr const char* kPolicy = R"(
 domain: bench
@@ -69,8 +70,8 @@ double DecisionsPerSecond(const std::vector<MemoryStore*>& stores, const Config&
 
 void Print(std::string_view name, std::vector<double> runs) {
   std::ranges::sort(runs);
-  absl::PrintF("| %s | %.2f (%.2f to %.2f) |\n", name, runs[runs.size() / 2], runs.front(),
-               runs.back());
+  absl::PrintF("| %s | %.2f (%.2f to %.2f) |\n", name, runs[runs.size() / 2], runs[runs.size() / 4],
+               runs[runs.size() * 3 / 4]);
 }
 
 void Run() {
@@ -85,7 +86,8 @@ void Run() {
   constexpr size_t kDefaultBytes = size_t{224} << 20;
   MemoryStore store(SystemClock(), kDefaultBytes);
   MemoryStore other(SystemClock(), kDefaultBytes);
-  DecisionsPerSecond({&store, &other}, config, customers);
+  for (int warming = 0; warming < 5; ++warming)
+    DecisionsPerSecond({&store, &other}, config, customers);
 
   std::vector<double> alone;
   std::vector<double> sharing;
@@ -96,7 +98,7 @@ void Run() {
     sharing.push_back(DecisionsPerSecond({&store, &store}, config, customers) / one);
     apart.push_back(DecisionsPerSecond({&store, &other}, config, customers) / one);
   }
-  absl::PrintF("| Limiter alone | Median (range) |\n| --- | --- |\n");
+  absl::PrintF("| Limiter alone | Median (quartiles) |\n| --- | --- |\n");
   Print("One thread, million decisions a second", alone);
   Print("Two threads against one", sharing);
   Print("Two threads that share nothing, against one: the machine's ceiling", apart);
