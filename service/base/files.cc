@@ -15,7 +15,8 @@ namespace penstock {
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t max_bytes) {
   std::ifstream file(path, std::ios::binary);
   std::string content;
-  std::array<char, 4096> piece{};
+  // The kernel may not give up the CPU within one read, and a worker may be waiting for it.
+  std::array<char, 64 << 10> piece{};
   while (file && content.size() <= max_bytes) {
     content.append(piece.data(), file.read(piece.data(), piece.size()).gcount());
   }

@@ -127,6 +127,7 @@ cc_library(
         "//service/algorithms:limit",
         "//service/base:clock",
         "//service/base:digest",
+        "//service/base:files",
         "//service/base:text",
         "//service/base:time",
         "@deps//:absl",

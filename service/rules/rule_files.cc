@@ -6,13 +6,13 @@
 #include <array>
 #include <cerrno>
 #include <filesystem>
-#include <fstream>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/time.h"
+#include "service/base/files.h"
 #include "service/rules/rule_set.h"
 
 namespace penstock {
@@ -111,14 +111,12 @@ absl::StatusOr<std::vector<RuleFile>> ReadRuleFiles(std::span<const std::string>
   if (!stamps.ok()) return stamps.status();
   std::vector<RuleFile> files;
   for (const FileStamp& stamp : *stamps) {
-    std::ifstream stream(stamp.path, std::ios::binary);
-    if (!stream) return absl::ErrnoToStatus(errno, stamp.path);
-    std::string text(static_cast<size_t>(stamp.size), '\0');
-    if (!stream.read(text.data(), stamp.size) ||
-        stream.peek() != std::ifstream::traits_type::eof()) {
-      return absl::UnavailableError(absl::StrCat(stamp.path, ": changed or failed as it was read"));
+    absl::StatusOr<std::string> text = ReadFile(stamp.path, kMaxRuleBytes);
+    if (!text.ok()) return text.status();
+    if (std::ssize(*text) != stamp.size) {
+      return absl::UnavailableError(absl::StrCat(stamp.path, ": changed as it was read"));
     }
-    files.push_back({.path = stamp.path, .text = std::move(text)});
+    files.push_back({.path = stamp.path, .text = *std::move(text)});
   }
   return files;
 }

@@ -165,7 +165,7 @@ TABLES = [
             ),
         ],
         STALL,
-        rounds=2,
+        rounds=5,
         seconds=3,
         interleaved=False,
     ),
