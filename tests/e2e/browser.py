@@ -13,14 +13,16 @@ TOOLS = os.environ["PENSTOCK_TOOLS"]
 FIREFOX = {
     "binary": f"{TOOLS}/bin/FirefoxApp/firefox",
     "args": ["-headless", "--width=1280", "--height=1390"],
-    # Its package expects GTK to be the system's. The rest keeps it from calling its makers.
-    "env": {"LD_LIBRARY_PATH": f"{TOOLS}/lib", "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"},
+    # These keep it from calling its makers.
     "prefs": {
         "network.dns.disabled": True,
         "network.proxy.type": 0,
         "services.settings.server": "data:,#remote-settings-dummy/v1",
     },
 }
+# Firefox's package expects GTK to be the system's, and the second variable lets the last of the
+# preferences apply. They are set for geckodriver, which does not pass on the option "env".
+ENVIRONMENT = {"LD_LIBRARY_PATH": f"{TOOLS}/lib", "MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
 ENTER = "\ue007"
 
 # Both run in the browser's own context, outside the page.
@@ -103,7 +105,7 @@ class Browser:
 def launch():
     port = harness.free_port()
     command = ["geckodriver", f"--port={port}", "--websocket-port=0", "--allow-system-access"]
-    with subprocess.Popen(command) as driver:
+    with subprocess.Popen(command, env=os.environ | ENVIRONMENT) as driver:
         try:
             harness.wait_until(lambda: harness.is_listening(port), "geckodriver")
             with contextlib.closing(Browser(f"127.0.0.1:{port}")) as browser:
