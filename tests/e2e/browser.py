@@ -30,8 +30,9 @@ PREFER = (
     "Services.prefs.setIntPref('layout.css.prefers-color-scheme.content-override', arguments[0])"
 )
 TAKE_ERRORS = """
-const errors = Services.console.getMessageArray().filter((each) =>
-  each instanceof Ci.nsIScriptError && each.logLevel === each.error && /^http/.test(each.sourceName));
+const errors = Services.console.getMessageArray()
+  .filter((each) => each instanceof Ci.nsIScriptError && each.logLevel === each.error)
+  .filter((each) => /^http/.test(each.sourceName));
 Services.console.reset();
 return errors.map((each) => each.message);
 """
