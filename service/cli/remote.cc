@@ -62,12 +62,9 @@ absl::Status WithAdvice(const Remote& remote, const grpc::Status& status, bool c
     return {code, status.error_message()};
   }
   // The library's message ends with the cause, after its account of the attempts.
-  constexpr std::string_view kCause = "last error: ";
   std::string cause =
       timed_out ? "no connection within " + Spoken(remote.timeout) : status.error_message();
-  if (const size_t at = cause.rfind(kCause); at != std::string::npos) {
-    cause.erase(0, at + kCause.size());
-  }
+  if (cause.find("last error: ") != std::string::npos) cause.erase(0, cause.rfind(": ") + 2);
   return {code, absl::StrCat("cannot reach a server at ", remote.address, " (", cause,
                              ")\nStart one with 'penstock serve', or give its address with ",
                              remote.address_flag, ".\n",

@@ -130,6 +130,7 @@ def test_check_asks_a_descriptor_file_as_envoy_does():
 
 def test_check_with_no_server(tmp_path):
     result = penstock("check", "--grpc", f"unix:/tmp/{tmp_path.name}-{os.getpid()}.sock")
+    assert ".sock (No such file or directory)\n" in result.stderr
     assert result.returncode == 2
     assert "penstock serve" in result.stderr
 
@@ -141,6 +142,7 @@ def test_check_over_mutual_tls(tmp_path):
         trusting = [*check, "--tls-ca", cert, "--tls-server-name", "limiter"]
         assert "--tls" in penstock("check", "--grpc", server.grpc).stderr
         assert penstock(*trusting).returncode == 2
+        assert "(Peer name 127.0.0.1 is not in" in penstock(*check, "--tls-ca", cert).stderr
         assert penstock(*trusting, "--tls-cert", cert, "--tls-key", key).returncode == 0
 
 
