@@ -34,6 +34,9 @@ _LINK_FLAGS = [
 
 _GCC_FLAGS = _COMPILE_FLAGS + [
     "-O2",
+    "-fno-plt",
+    # The default for a struct of a few cache lines is `rep stos`, which is slow to start.
+    "-mmemset-strategy=vector_loop:256:noalign,libcall:-1:noalign",
     "-Wall",
     "-Wextra",
     "-Werror",
