@@ -1,7 +1,6 @@
 #include "service/api/answer.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "absl/strings/str_cat.h"
 
@@ -23,9 +22,8 @@ RateLimitHeaders::RateLimitHeaders(const Decision& decision) {
 }
 
 void RateLimitHeaders::Add(std::string_view name, int64_t value) {
-  char* const begin = digits_[size_].data();
-  const char* const end = std::to_chars(begin, begin + kMaxDigits, value).ptr;
-  headers_[size_++] = {.name = name, .value = std::string_view(begin, end)};
+  const absl::AlphaNum& digits = digits_[size_].emplace(value);
+  headers_[size_++] = {.name = name, .value = digits.Piece()};
 }
 
 Micros ResetAt(const Decision& decision, size_t charge) {

@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "service/api/http_exchange.h"
 #include "service/limiter/decision.h"
 
@@ -24,12 +26,11 @@ class RateLimitHeaders {
 
  private:
   static constexpr size_t kMaxHeaders = 4;
-  static constexpr size_t kMaxDigits = 20;
 
   void Add(std::string_view name, int64_t value);
 
   std::array<HttpHeader, kMaxHeaders> headers_;
-  std::array<std::array<char, kMaxDigits>, kMaxHeaders> digits_{};
+  std::array<std::optional<absl::AlphaNum>, kMaxHeaders> digits_;
   size_t size_ = 0;
 };
 
