@@ -130,12 +130,9 @@ void FastConnection::OnBytes(std::string_view bytes) {
   } else if (result < 0) {
     Close();
   }
-  // The batch's last calls may yet be answered in this turn, and can share the write.
-  if (pinned()) {
-    FlushSoon();
-  } else {
-    Flush();
-  }
+  // The batch's last calls may yet be answered in this turn, and can share the write. And a peer
+  // with several connections is woken once if their writes come together.
+  FlushSoon();
 }
 
 void FastConnection::Flush() {
