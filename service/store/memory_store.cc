@@ -48,9 +48,19 @@ Worth WorthOf(const Charge& charge, const Outcome& outcome) {
 struct alignas(ABSL_CACHELINE_SIZE) MemoryStore::Shard {
   explicit Shard(uint64_t multiplier) : table(multiplier) {}
 
+  Instant ReadClock(const Clock& clock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return latest = clock.Now();
+  }
+
+  bool IsPast(Instant now) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return latest.steady > now.steady || latest.wall > now.wall;
+  }
+
   absl::Mutex mutex;
   BucketTable table ABSL_GUARDED_BY(mutex);
   int64_t reported_bytes ABSL_GUARDED_BY(mutex) = 0;
+  // The last time that its buckets were shown.
+  Instant latest ABSL_GUARDED_BY(mutex);
 };
 
 MemoryStore::MemoryStore(const Clock& clock, size_t max_bytes)
@@ -70,9 +80,17 @@ MemoryStore::Shard& MemoryStore::ShardOf(const Digest& id) const {
 }
 
 void MemoryStore::Apply(Transaction& transaction, Done done) {
-  Prefetch(std::array{&transaction});
-  ApplyPrefetched(transaction);
+  ApplyAll(std::array{&transaction});
   std::move(done)();
+}
+
+void MemoryStore::ApplyAll(std::span<Transaction* const> transactions) {
+  Prefetch(transactions);
+  Instant now = clock_.Now();
+  for (Transaction* transaction : transactions) {
+    SettleLocked(*transaction, now);
+    Reclaim();
+  }
 }
 
 // The table allows its Prefetch without the lock.
@@ -81,7 +99,9 @@ void MemoryStore::Prefetch(std::span<Transaction* const> transactions) const
   // First the shards, which say where their tables are. Another core may have locked them last.
   for (const Transaction* transaction : transactions) {
     for (const Charge& charge : transaction->charges) {
-      absl::PrefetchToLocalCacheForWrite(&ShardOf(charge.bucket));
+      const Shard& shard = ShardOf(charge.bucket);
+      absl::PrefetchToLocalCacheForWrite(&shard.mutex);
+      absl::PrefetchToLocalCacheForWrite(&shard.latest);
     }
   }
   for (const Transaction* transaction : transactions) {
@@ -91,13 +111,9 @@ void MemoryStore::Prefetch(std::span<Transaction* const> transactions) const
   }
 }
 
-void MemoryStore::ApplyPrefetched(Transaction& transaction) {
-  SettleLocked(transaction);
-  Reclaim();
-}
-
 // The analysis cannot follow a set of locks that is chosen at run time.
-void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+void MemoryStore::SettleLocked(Transaction& transaction,
+                               Instant& now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const std::span<const Charge> charges = transaction.charges;
   PerCharge<Shard*> shards;
   for (const Charge& charge : charges) shards.push_back(&ShardOf(charge.bucket));
@@ -108,8 +124,10 @@ void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_A
   locked.erase(std::ranges::unique(locked).begin(), locked.end());
   for (Shard* shard : locked) shard->mutex.lock();
 
-  // Read under the locks, so that no bucket sees time go back.
-  const Instant now = clock_.Now();
+  // Another thread may have come with a later time, and no bucket must see time go back.
+  for (const Shard* shard : locked) {
+    if (shard->IsPast(now)) now = clock_.Now();
+  }
 
   PerCharge<Bucket> loaded(charges.size());
   PerCharge<Bucket*> buckets;
@@ -132,6 +150,7 @@ void MemoryStore::SettleLocked(Transaction& transaction) ABSL_NO_THREAD_SAFETY_A
          WorthOf(charges[i], transaction.outcomes[i]), now);
   }
   for (Shard* shard : locked) {
+    shard->latest = now;
     Account(*shard);
     shard->mutex.unlock();
   }
@@ -153,7 +172,7 @@ void MemoryStore::Put(const Digest& id, Bucket bucket) {
   {
     const absl::MutexLock lock(shard.mutex);
     // Its limit is unknown here; it must at least outlast keys used only once.
-    shard.table.Put(id, std::move(bucket), kSpent / 2, clock_.Now());
+    shard.table.Put(id, std::move(bucket), kSpent / 2, shard.ReadClock(clock_));
     Account(shard);
   }
   Reclaim();
@@ -163,7 +182,7 @@ void MemoryStore::Export(size_t shard_index, Scope scope, Visitor visit) {
   Shard& shard = *shards_[shard_index];
   const absl::MutexLock lock(shard.mutex);
   if (!shard.table.TakeChanged() && scope == Scope::kChanged) return;
-  const Instant now = clock_.Now();
+  const Instant now = shard.ReadClock(clock_);
   const Bucket fresh;
   Bucket scratch;
   for (Slot& slot : shard.table.slots()) {
@@ -189,7 +208,7 @@ bool MemoryStore::HasChanges() const {
 void MemoryStore::Sweep(size_t shard_index) {
   Shard& shard = *shards_[shard_index];
   const absl::MutexLock lock(shard.mutex);
-  shard.table.Sweep(clock_.Now());
+  shard.table.Sweep(shard.ReadClock(clock_));
   Account(shard);
 }
 
@@ -215,8 +234,8 @@ void MemoryStore::Reclaim() {
   while (bytes_.load(std::memory_order_relaxed) > max_bytes_) {
     Shard& shard = *shards_[next_to_reclaim_++ % shards_.size()];
     const absl::MutexLock lock(shard.mutex);
-    evictions_ +=
-        static_cast<int64_t>(shard.table.Evict(clock_.Now(), BucketTable::Slots::kGiveBack));
+    evictions_ += static_cast<int64_t>(
+        shard.table.Evict(shard.ReadClock(clock_), BucketTable::Slots::kGiveBack));
     Account(shard);
   }
 }

@@ -38,10 +38,8 @@ class MemoryStore final : public Store {
 
   void Apply(Transaction& transaction, Done done) override;
 
-  // Apply in two steps, so that the cache misses of several transactions overlap. The first
-  // starts fetching their buckets, and takes no lock.
-  void Prefetch(std::span<Transaction* const> transactions) const;
-  void ApplyPrefetched(Transaction& transaction);
+  // Settles each in turn. Together they overlap their cache misses, and read the clock once.
+  void ApplyAll(std::span<Transaction* const> transactions);
 
   // Replaces one bucket. A fresh one erases it.
   void Put(const Digest& id, Bucket bucket);
@@ -65,7 +63,8 @@ class MemoryStore final : public Store {
   struct Shard;
 
   Shard& ShardOf(const Digest& id) const;
-  void SettleLocked(Transaction& transaction);
+  void Prefetch(std::span<Transaction* const> transactions) const;
+  void SettleLocked(Transaction& transaction, Instant& now);
   void Keep(Shard& shard, const Digest& id, Bucket&& bucket, uint8_t worth, Instant now);
   void Account(Shard& shard);
   void Reclaim();

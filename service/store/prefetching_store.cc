@@ -1,5 +1,6 @@
 #include "service/store/prefetching_store.h"
 
+#include <span>
 #include <utility>
 
 namespace penstock {
@@ -23,11 +24,12 @@ void PrefetchingStore::Apply(Transaction& transaction, Done done) {
 
 void PrefetchingStore::SettleWaiting() {
   settling_ = true;
-  memory_.Prefetch(waiting_);
   // A callback may add to the lists.
-  for (size_t i = 0; i < waiting_.size(); ++i) {
-    memory_.ApplyPrefetched(*waiting_[i]);
-    std::exchange(callbacks_[i], nullptr)();
+  for (size_t done = 0; done < waiting_.size();) {
+    memory_.ApplyAll(std::span(waiting_).subspan(done));
+    for (const size_t settled = waiting_.size(); done < settled; ++done) {
+      std::exchange(callbacks_[done], nullptr)();
+    }
   }
   waiting_.clear();
   callbacks_.clear();

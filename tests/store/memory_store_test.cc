@@ -3,8 +3,10 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <thread>
+#include <utility>
 
 #include "tests/store/store_contract.h"
 
@@ -90,6 +92,39 @@ TEST_F(MemoryStoreTest, AdmitsSixtyFourThreadsExactlyTheLimit) {
   }
   EXPECT_EQ(admitted, 100);
   EXPECT_EQ(Admitted(60, wider), 50);
+}
+
+// Lets a test act as another thread would, just after the time has been read.
+struct InterruptedClock final : Clock {
+  Instant Now() const override {
+    const Instant now = time.Now();
+    if (interruption) std::exchange(interruption, nullptr)();
+    return now;
+  }
+
+  ManualClock time;
+  mutable std::function<void()> interruption;
+};
+
+TEST(MemoryStoreClockTest, NeverShowsABucketAnEarlierTimeThanItHasSeen) {
+  InterruptedClock clock;
+  MemoryStore store(clock, kOneMiB);
+  const auto decided_at = [&store] {
+    Transaction transaction = {.charges = {Hourly(1, 10)}};
+    store.Apply(transaction, [] {});
+    return transaction.decided_at;
+  };
+  const auto sweep = [&store] {
+    for (size_t shard = 0; shard < store.shard_count(); ++shard) store.Sweep(shard);
+  };
+  for (const std::function<void()>& other : {std::function<void()>(decided_at), {sweep}}) {
+    clock.interruption = [&] {
+      clock.time.Advance(1s);
+      other();
+    };
+    const Micros at = decided_at();
+    EXPECT_EQ(at, clock.time.Now().wall);
+  }
 }
 
 TEST_F(MemoryStoreTest, LosesNoBucketAsItGrows) {
