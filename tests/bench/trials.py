@@ -103,8 +103,10 @@ def soak(generator: Generator, seconds: float = 30) -> Figures:
             due = int(1.5 * budget.limit * elapsed / seconds) - (budget.limit - left)
             runs.append(generator.run(server, budget, spender, calls=max(due, 1), limit=left))
             left -= int(runs[-1]["admitted"])
-            resident.append(_memory_mib(server, "VmRSS"))
-        counted = _decisions(server)
+            # Usage history fills for an hour, up to its share of --max-memory.
+            history_mib = _metric(server, "penstock_history_memory_bytes") / 2**20
+            resident.append(_memory_mib(server, "VmRSS") - history_mib)
+        counted = _metric(server, "penstock_decisions_total")
     total = sum(map(calls, runs))
     third = max(len(resident) // 3, 1)
     middle, end = median(resident[-2 * third :][:third]), median(resident[-third:])
@@ -117,8 +119,9 @@ def soak(generator: Generator, seconds: float = 30) -> Figures:
         "decisions, all as expected": total,
         "reloads": len(resident),
         "connections": len(runs) * steady.connections,
-        "resident MiB, middle third": middle,
-        "resident MiB, last third": end,
+        "resident MiB less history, middle third": middle,
+        "resident MiB less history, last third": end,
+        "history MiB, at the end": history_mib,
     }
 
 
@@ -145,9 +148,10 @@ def _get(server: Server, path: str) -> str:
         return str(reply.read(), "utf-8")
 
 
-def _decisions(server: Server) -> float:
+def _metric(server: Server, name: str) -> float:
+    """The sum of its series."""
     lines = _get(server, "/metrics").splitlines()
-    return sum(float(x.split()[-1]) for x in lines if x.startswith("penstock_decisions_total{"))
+    return sum(float(x.split()[-1]) for x in lines if x.startswith((name + "{", name + " ")))
 
 
 def _memory_mib(server: Server, name: str) -> float:
