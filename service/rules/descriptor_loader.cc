@@ -90,7 +90,6 @@ void DescriptorLoader::Add(FileReader& reader, const WrittenFile& file) {
 }
 
 // Descriptors nest no deeper than kMaxYamlDepth.
-// NOLINTNEXTLINE(misc-no-recursion)
 void DescriptorLoader::AddDescriptor(FileReader& reader, const YamlNode& yaml, uint32_t parent) {
   if (!reader.ok()) return;
   const WrittenDescriptor written = DecodeDescriptor(reader, yaml);

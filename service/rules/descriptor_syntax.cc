@@ -82,7 +82,6 @@ void ReportStray(FileReader& reader, const YamlEntry& entry, Level level) {
 }
 
 // Mappings nest no deeper than kMaxYamlDepth.
-// NOLINTNEXTLINE(misc-no-recursion)
 void CheckNames(FileReader& reader, const YamlNode& mapping, Level level) {
   for (const YamlEntry& entry : LastOfEach(Assignments(reader, mapping, "a rule file"))) {
     const Name* name = FindName(entry.name, level);

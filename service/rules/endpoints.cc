@@ -122,7 +122,6 @@ void EndpointIndex::Find(std::string_view method, std::string_view path,
   Search(nodes_.front(), method, path.substr(1), ids);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 void EndpointIndex::Search(const Node& node, std::string_view method, std::string_view rest,
                            std::vector<uint32_t>& ids) const {
   const auto append = [&](const Endings& endings) {

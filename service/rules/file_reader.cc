@@ -98,7 +98,6 @@ std::span<const YamlNode> FileReader::Items(const YamlNode& node) const {
 }
 
 // Merges nest no deeper than kMaxYamlDepth.
-// NOLINTNEXTLINE(misc-no-recursion)
 Fields FileReader::Mapping(const YamlNode& node, std::string_view what, Names names) {
   if (!node.is_mapping()) {
     if (!document_.IsNull(node)) Fail(node, absl::StrCat(what, " must be a mapping (name: value)"));

@@ -64,7 +64,6 @@ GoScalar ResolveNumber(std::string_view text) {
 }
 
 // These nest no deeper than kMaxYamlDepth.
-// NOLINTBEGIN(misc-no-recursion)
 void AppendAssignments(FileReader& reader, const YamlNode& node, std::string_view what,
                        std::vector<YamlEntry>& entries) {
   if (!node.is_mapping()) {
@@ -117,7 +116,6 @@ void SetValue(FileReader& reader, const YamlNode& node, google::protobuf::Value&
     value.set_null_value(google::protobuf::NULL_VALUE);
   }
 }
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 

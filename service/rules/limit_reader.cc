@@ -35,7 +35,6 @@ void AppendRate(FileReader& reader, const YamlNode& node, const Fields& settings
 }
 
 // Lists nest no deeper than kMaxYamlDepth.
-// NOLINTNEXTLINE(misc-no-recursion)
 void AppendLimits(FileReader& reader, const YamlNode& node, const Fields& settings,
                   std::vector<Limit>& limits) {
   if (node.is_scalar()) {

@@ -31,7 +31,6 @@ RuleIndex::RuleIndex(std::span<const Conditions> rules) {
   Build(std::move(unfiled), 0);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 uint32_t RuleIndex::Build(std::vector<Unfiled> rules, size_t depth) {
   const auto place = static_cast<uint32_t>(nodes_.size());
   nodes_.emplace_back();
@@ -84,7 +83,6 @@ void RuleIndex::Find(CallFacts& facts, std::vector<uint32_t>& candidates) const 
   candidates.erase(std::ranges::unique(candidates).begin(), candidates.end());
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 void RuleIndex::Visit(const Node& node, CallFacts& facts, std::vector<uint32_t>& candidates) const {
   for (const uint32_t rule : node.rules) candidates.push_back(rule);
   for (const Subject subject : node.subjects) {

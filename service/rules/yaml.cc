@@ -18,7 +18,6 @@ namespace {
 constexpr size_t kBytesPerValue = 64;
 
 // libyaml's text is unsigned and its events are C unions.
-// NOLINTBEGIN(*-reinterpret-cast,*-union-access)
 std::string_view View(const yaml_char_t* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
@@ -52,7 +51,6 @@ void SetInput(yaml_parser_t& parser, std::string_view text) {
   yaml_parser_set_input_string(&parser, reinterpret_cast<const unsigned char*>(text.data()),
                                text.size());
 }
-// NOLINTEND(*-reinterpret-cast,*-union-access)
 
 uint32_t LineOf(const yaml_mark_t& mark) { return static_cast<uint32_t>(mark.line + 1); }
 

@@ -29,7 +29,7 @@ void LogAwkwardText(const LogOptions& options) {
   StartLogging(options);
   LOG(INFO) << "Quiet";
   LOG(WARNING) << "Two\nlines \"a\" b=1" << Field("who", "x\"\x1b\xff") << Field("count", 3);
-  std::exit(0);  // NOLINT(concurrency-mt-unsafe): what exit does is under test.
+  std::exit(0);  // What exit does is under test.
 }
 
 TEST_F(LoggingDeathTest, TextIsOneLineWithoutControlCharacters) {

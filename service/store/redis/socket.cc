@@ -168,7 +168,7 @@ void Socket::FinishConnecting() {
 }
 
 void Socket::Read() {
-  std::array<char, kReadBytes> buffer;  // NOLINT(*-member-init): the read fills it.
+  std::array<char, kReadBytes> buffer;  // The read fills it.
   while (state_ == State::kOpen) {
     if (tls_) ERR_clear_error();
     const ptrdiff_t size = Checked(tls_ ? SSL_read(tls_.get(), buffer.data(), kReadBytes)

@@ -15,17 +15,15 @@
 #include "service/rules/rule_set.h"
 
 namespace {
-size_t allocations = 0;  // NOLINT(*-avoid-non-const-global-variables)
+size_t allocations = 0;
 }  // namespace
 
-// NOLINTBEGIN(*-no-malloc,*-owning-memory)
 void* operator new(size_t size) {
   ++allocations;
   return std::malloc(size);
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
-// NOLINTEND(*-no-malloc,*-owning-memory)
 
 namespace penstock {
 namespace {
