@@ -44,7 +44,7 @@ void BucketTable::Prefetch(const Digest& id) const {
   // Most buckets lie within three cache lines of their home.
   const uintptr_t home = address_ + (Home(Hash(id)) * sizeof(Slot));
   for (uintptr_t line = 0; line < 3; ++line) {
-    // The slots may have moved; it is never read.
+    // The slots may have moved, but a prefetch cannot fault.
     absl::PrefetchToLocalCacheForWrite(
         reinterpret_cast<const void*>(home + (line * ABSL_CACHELINE_SIZE)));
   }
