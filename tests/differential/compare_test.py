@@ -15,7 +15,8 @@ class CountsEachValueApart(Server):
 def serving(directory, kind=Server, **flags):
     directory.mkdir()
     (directory / "empty.yaml").write_text("domain: empty\ndescriptors: []\n")
-    with harness.Server(directory, dynamic_metadata=True, **flags) as server:
+    # Threads take up new rules in turn, and the library spreads one connection's calls over them.
+    with harness.Server(directory, dynamic_metadata=True, threads=1, **flags) as server:
         yield kind(server.grpc, directory)
 
 

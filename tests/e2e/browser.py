@@ -93,6 +93,8 @@ class Browser:
 
     def prefer(self, scheme):
         self._run_outside_page(PREFER, ["dark", "light"].index(scheme))
+        applies = f"return matchMedia('(prefers-color-scheme: {scheme})').matches"
+        harness.wait_until(lambda: self.run(applies), f"the {scheme} scheme")
 
     def complaints(self):
         """Script errors and policy violations since the last call, and the page's failed loads."""

@@ -82,7 +82,7 @@ def test_a_runaway_loop_is_plain_to_see_in_light_and_dark(browser):
         for scheme in ["dark", "light"]:
             browser.prefer(scheme)
             harness.wait_until(lambda: bars(browser, "--allowed") == 61, "an hour of bars")
-            assert bars(browser, "--refused") in (17, 18)
+            harness.wait_until(lambda: bars(browser, "--refused") in (17, 18), "the refusals")
             outputs = pathlib.Path(os.environ["TEST_UNDECLARED_OUTPUTS_DIR"])
             (outputs / f"dashboard-{scheme}.png").write_bytes(browser.screenshot())
         assert browser.complaints() == []
@@ -109,10 +109,12 @@ def test_the_page_runs_no_inline_script_and_the_browser_complains(browser, serve
     browser.run("""const image = document.createElement("div");
         image.innerHTML = '<img src="/missing" onerror="document.title = 1">';""")
     seen = []
-    harness.wait_until(
-        lambda: seen.extend(browser.complaints()) or "script-src" in str(seen), "CSP"
-    )
-    assert "/missing: 404" in str(seen)
+
+    def complained_of_both():
+        seen.extend(browser.complaints())
+        return "script-src" in str(seen) and "/missing: 404" in str(seen)
+
+    harness.wait_until(complained_of_both, "the blocked script and the missing image")
     assert browser.run("return document.title") != "1"
 
 

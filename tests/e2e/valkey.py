@@ -44,7 +44,12 @@ class Valkey:
         return subprocess.check_output(command, text=True, timeout=PATIENCE).strip()
 
     def wait_for(self, text, *words):
-        wait_until(lambda: text in self.run(*words), f"'{text}' in {words}")
+        def says_so():
+            # A sentinel disconnects every client of a server whose role it changes.
+            with contextlib.suppress(subprocess.CalledProcessError):
+                return text in self.run(*words)
+
+        wait_until(says_so, f"'{text}' in {words}")
 
     def some_slots_in_use(self):
         return {self.run("cluster", "keyslot", key) for key in self.run("keys", "*").split()[:9]}
