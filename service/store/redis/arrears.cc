@@ -121,8 +121,8 @@ void Arrears::Send(const Debt& debt) {
   Transaction* sent = transaction.get();
   courier_.Send(courier_.router().keyspace().LaneOf(debt.charge.bucket),
                 {sent, debt.void_from, debt.void_if_room,
-                 [this, debt, kept = std::move(transaction)](Fate fate) {
-                   if (fate == Fate::kNotRun) Add(debt, Micros::zero());
+                 [this, debt, kept = std::move(transaction)](SendResult result) {
+                   if (result == SendResult::kNotRun) Add(debt, Micros::zero());
                  }});
 }
 

@@ -104,7 +104,7 @@ bool IsVoid(const Errand& errand, std::span<Bucket* const> buckets, Instant now)
 }
 
 void AddKey(std::string_view prefix, const Digest& id, std::string_view suffix,
-            std::string& scratch, Words& arguments) {
+            std::string& scratch, CommandArgs& arguments) {
   scratch.clear();
   absl::StrAppend(&scratch, prefix, absl::Hex(id.high, absl::kZeroPad16),
                   absl::Hex(id.low, absl::kZeroPad16), suffix);
@@ -130,7 +130,7 @@ void Batch::Clear() {
   transactions_.clear();
 }
 
-void Batch::Encode(std::string_view key_prefix, Instant test_time, Words& arguments) {
+void Batch::Encode(std::string_view key_prefix, Instant test_time, CommandArgs& arguments) {
   for (const Errand& errand : errands_) {
     Pack(transactions_, Short(errand.transaction->charges.size()), Number(errand.void_from),
          errand.void_if_first_fits);

@@ -22,7 +22,7 @@ struct Errand {
   // Whether it is void too if its first charge, which must be a look, fits.
   bool void_if_first_fits = false;
   // The transaction has outcomes only after kDone, and if it was not void.
-  absl::AnyInvocable<void(Fate) &&> done;
+  absl::AnyInvocable<void(SendResult) &&> done;
 };
 
 // The transactions of one run of the script in settle/: writes its arguments and reads its reply.
@@ -41,7 +41,7 @@ class Batch {
   std::vector<Errand>& errands() { return errands_; }
 
   // A zero `test_time` leaves the time to the store.
-  void Encode(std::string_view key_prefix, Instant test_time, Words& arguments);
+  void Encode(std::string_view key_prefix, Instant test_time, CommandArgs& arguments);
 
   // Gives each transaction its outcomes, by settling it again on the buckets as the script found
   // them, and leaves the buckets in `mirror`, whose time is `local_now`. False if the reply is

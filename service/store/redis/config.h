@@ -52,7 +52,7 @@ struct RedisConfig {
   Micros timeout = std::chrono::milliseconds(15);
 };
 
-// Reads the URL of `--store`, as docs/fleet.md defines it, and the files that it
+// Reads the URL of `--store`, as docs/stores.md defines it, and the files that it
 // names. The passwords apply where the URL gives none. No error quotes one.
 absl::StatusOr<RedisConfig> ParseRedisUrl(std::string_view url, std::string_view password = "",
                                           std::string_view sentinel_password = "");

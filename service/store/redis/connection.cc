@@ -15,26 +15,24 @@ constexpr int64_t kTicksBeforePing = 8;
 
 }  // namespace
 
-Words::Words(std::initializer_list<std::string_view> words) {
+CommandArgs::CommandArgs(std::initializer_list<std::string_view> words) {
   for (const std::string_view word : words) Add(word);
 }
 
-void Words::Add(std::string_view word) {
+void CommandArgs::Add(std::string_view word) {
   ++count_;
   absl::StrAppend(&encoded_, "$", word.size(), "\r\n", word, "\r\n");
 }
 
-void Words::Add(const Words& words) {
+void CommandArgs::Add(const CommandArgs& words) {
   count_ += words.count_;
   encoded_ += words.encoded_;
 }
 
-void Words::Clear() {
+void CommandArgs::Clear() {
   count_ = 0;
   encoded_.clear();
 }
-
-std::string_view TextOf(const redisReply& reply) { return {reply.str, reply.len}; }
 
 Connection::Connection(EventLoop& loop, const RedisConfig& config, Resolver& resolver,
                        OnFailure on_failure)
@@ -52,7 +50,7 @@ void Connection::Open(const RedisAddress& address, const RedisLogin& login) {
   socket_.Open(address);
   watch_.Start(kTick);
   if (login.password.empty()) return;
-  Send(login.user.empty() ? Words{"AUTH"} : Words{"AUTH", login.user}, {login.password},
+  Send(login.user.empty() ? CommandArgs{"AUTH"} : CommandArgs{"AUTH", login.user}, {login.password},
        [this](const redisReply* reply) {
          // The server's own words might quote the password.
          if (reply != nullptr && reply->type == REDIS_REPLY_ERROR) Fail("the login was refused");
@@ -73,7 +71,7 @@ void Connection::Fail(std::string_view problem) {
   for (OnReply& on_reply : lost) on_reply(nullptr);
 }
 
-void Connection::Send(const Words& head, const Words& tail, OnReply on_reply) {
+void Connection::Send(const CommandArgs& head, const CommandArgs& tail, OnReply on_reply) {
   if (awaited_.empty()) silent_ticks_ = 0;
   absl::StrAppend(&socket_.output(), "*", head.count() + tail.count(), "\r\n", head.encoded(),
                   tail.encoded());

@@ -11,6 +11,7 @@
 #include "absl/functional/any_invocable.h"
 #include "service/base/event_loop.h"
 #include "service/store/redis/config.h"
+#include "service/store/redis/reply.h"
 #include "service/store/redis/socket.h"
 
 struct redisReader;
@@ -19,13 +20,13 @@ struct redisReply;
 namespace penstock {
 
 // The words of a command, encoded for the wire.
-class Words {
+class CommandArgs {
  public:
-  Words() = default;
-  Words(std::initializer_list<std::string_view> words);
+  CommandArgs() = default;
+  CommandArgs(std::initializer_list<std::string_view> words);
 
   void Add(std::string_view word);
-  void Add(const Words& words);
+  void Add(const CommandArgs& words);
   void Clear();
 
   size_t count() const { return count_; }
@@ -35,9 +36,6 @@ class Words {
   size_t count_ = 0;
   std::string encoded_;
 };
-
-// The text of a string, status or error reply, and otherwise nothing.
-std::string_view TextOf(const redisReply& reply);
 
 // Pipelined commands to one server. It fails when the server has owed a reply for a second
 // longer than the config's timeout, and pings an idle server so as to notice.
@@ -58,8 +56,10 @@ class Connection {
   void Fail(std::string_view problem);
 
   // Only while open. The command is `head` and then `tail`. `on_reply` never runs inline.
-  void Send(const Words& head, const Words& tail, OnReply on_reply);
-  void Send(const Words& command, OnReply on_reply) { Send(command, {}, std::move(on_reply)); }
+  void Send(const CommandArgs& head, const CommandArgs& tail, OnReply on_reply);
+  void Send(const CommandArgs& command, OnReply on_reply) {
+    Send(command, {}, std::move(on_reply));
+  }
 
   // Handles at once the replies that have arrived.
   void Poll() { socket_.Poll(); }

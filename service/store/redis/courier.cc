@@ -39,8 +39,8 @@ void Courier::Send(size_t lane, Errand errand) {
 Courier::Trip& Courier::NewTrip(size_t lane) {
   if (spare_.empty()) {
     const auto trip = spare_.emplace(spare_.end());
-    trip->call.on_end = [this, trip](Fate fate, const redisReply* reply) {
-      OnEnd(trip, fate, reply);
+    trip->call.on_end = [this, trip](SendResult result, const redisReply* reply) {
+      OnEnd(trip, result, reply);
     };
   }
   if (boarding_.empty()) end_of_turn_.StartAtEndOfTurn();
@@ -56,7 +56,7 @@ void Courier::Depart() {
     const size_t lane = trip->call.lane;
     if (lanes_[lane].filling == &*trip) lanes_[lane].filling = nullptr;
     if (!router_.IsUp(lane)) {
-      OnEnd(trip, Fate::kNotRun, nullptr);
+      OnEnd(trip, SendResult::kNotRun, nullptr);
       continue;
     }
     trip->batch.Encode(router_.keyspace().prefix(lane),
@@ -69,17 +69,17 @@ void Courier::Depart() {
   if (!awaited_.empty() && !alarm_.pending()) alarm_.Start(router_.config().timeout);
 }
 
-void Courier::OnEnd(Trips::iterator trip, Fate fate, const redisReply* reply) {
+void Courier::OnEnd(Trips::iterator trip, SendResult result, const redisReply* reply) {
   if (trip->overdue) {
     --lanes_[trip->call.lane].overdue;
-  } else if (fate == Fate::kDone) {
-    End(*trip, trip->batch.Replay(*reply, mirror_, clock_.Now()) ? fate : Fate::kUnknown);
-  } else if (fate != Fate::kMigrating) {
-    End(*trip, fate);
+  } else if (result == SendResult::kDone) {
+    End(*trip, trip->batch.Replay(*reply, mirror_, clock_.Now()) ? result : SendResult::kUnknown);
+  } else if (result != SendResult::kMigrating) {
+    End(*trip, result);
   } else if (trip->batch.bucket_count() > 1) {
     SendApart(*trip);
   } else {
-    End(*trip, Fate::kNotRun);
+    End(*trip, SendResult::kNotRun);
   }
   trip->batch.Clear();
   spare_.splice(spare_.begin(), std::exchange(trip->overdue, false) ? overdue_ : awaited_, trip);
@@ -95,9 +95,9 @@ void Courier::SendApart(Trip& trip) {
   }
 }
 
-void Courier::End(Trip& trip, Fate fate) {
+void Courier::End(Trip& trip, SendResult result) {
   errand_count_ -= trip.batch.errands().size();
-  for (Errand& errand : trip.batch.errands()) std::move(errand.done)(fate);
+  for (Errand& errand : trip.batch.errands()) std::move(errand.done)(result);
 }
 
 void Courier::OnAlarm() {
@@ -114,7 +114,7 @@ void Courier::OnAlarm() {
     trip.overdue = true;
     ++lanes_[trip.call.lane].overdue;
     ++timeouts_;
-    End(trip, Fate::kUnknown);
+    End(trip, SendResult::kUnknown);
   }
   if (awaited_.empty()) return;
   alarm_.Start(std::chrono::ceil<Micros>(awaited_.front().deadline - Now()));

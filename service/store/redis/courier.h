@@ -54,9 +54,9 @@ class Courier {
 
   Trip& NewTrip(size_t lane);
   void Depart();
-  void OnEnd(Trips::iterator trip, Fate fate, const redisReply* reply);
+  void OnEnd(Trips::iterator trip, SendResult result, const redisReply* reply);
   void SendApart(Trip& trip);
-  void End(Trip& trip, Fate fate);
+  void End(Trip& trip, SendResult result);
   void OnAlarm();
 
   MemoryStore& mirror_;

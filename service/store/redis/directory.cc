@@ -36,8 +36,9 @@ void Directory::AskCurrent() {
     connection_.Open(sources_[current_ % sources_.size()],
                      sentinel ? config_.sentinel_login : config_.login);
   }
-  connection_.Send(sentinel ? Words{"SENTINEL", "get-master-addr-by-name", config_.primary_name}
-                            : Words{"CLUSTER", "SLOTS"},
+  connection_.Send(sentinel
+                       ? CommandArgs{"SENTINEL", "get-master-addr-by-name", config_.primary_name}
+                       : CommandArgs{"CLUSTER", "SLOTS"},
                    [this](const redisReply* reply) {
                      if (reply != nullptr) OnReply(*reply);
                    });

@@ -60,7 +60,7 @@ class RedisStore::Worker {
       call.split.Cut(transaction, by_bucket);
       return StartParts(call);
     }
-    Send(transaction, [this, &call](Fate fate) { FinishWhole(call, fate); });
+    Send(transaction, [this, &call](SendResult result) { FinishWhole(call, result); });
   }
 
  private:
@@ -81,22 +81,22 @@ class RedisStore::Worker {
   }
 
   // Ends inline if the lane is closed.
-  void Send(Transaction& transaction, absl::AnyInvocable<void(Fate) &&> done) {
+  void Send(Transaction& transaction, absl::AnyInvocable<void(SendResult) &&> done) {
     const size_t lane = keyspace_.LaneOf(transaction.charges.front().bucket);
-    if (!courier_.IsOpen(lane)) return std::move(done)(Fate::kNotRun);
+    if (!courier_.IsOpen(lane)) return std::move(done)(SendResult::kNotRun);
     if (!arrears_.empty()) {
       for (const Charge& charge : transaction.charges) arrears_.Pay(charge.bucket);
     }
     courier_.Send(lane, {.transaction = &transaction, .done = std::move(done)});
   }
 
-  void FinishWhole(Call& call, Fate fate) {
+  void FinishWhole(Call& call, SendResult result) {
     Transaction& transaction = *call.transaction;
-    if (fate != Fate::kDone) DecideAlone(transaction);
-    if (fate == Fate::kNotRun && transaction.status.ok()) {
+    if (result != SendResult::kDone) DecideAlone(transaction);
+    if (result == SendResult::kNotRun && transaction.status.ok()) {
       arrears_.Record(transaction, transaction.admitted);
     }
-    Finish(call, fate == Fate::kDone);
+    Finish(call, result == SendResult::kDone);
   }
 
   void StartParts(Call& call) {
@@ -112,9 +112,9 @@ class RedisStore::Worker {
       for (Charge& charge : part.transaction.charges) {
         if (refused && charge.action == Action::kTakeIfAdmitted) charge.action = Action::kLook;
       }
-      Send(part.transaction, [this, &call, &part](Fate fate) {
-        part.fate = fate;
-        if (fate != Fate::kDone) DecideAlone(part.transaction);
+      Send(part.transaction, [this, &call, &part](SendResult result) {
+        part.result = result;
+        if (result != SendResult::kDone) DecideAlone(part.transaction);
         if (--call.parts_out == 0) FinishParts(call);
       });
     }
@@ -125,9 +125,9 @@ class RedisStore::Worker {
     call.split.Join(whole);
     bool by_store = true;
     for (const Split::Part& part : call.split.parts()) {
-      by_store &= part.local() || part.fate == Fate::kDone;
+      by_store &= part.local() || part.result == SendResult::kDone;
       if (!part.transaction.status.ok()) continue;
-      if (part.fate == Fate::kNotRun) arrears_.Record(part.transaction, whole.admitted);
+      if (part.result == SendResult::kNotRun) arrears_.Record(part.transaction, whole.admitted);
       if (whole.admitted || !part.transaction.admitted) continue;
       GiveBack(part);
       DescribeAsRefused(part, whole);
@@ -146,7 +146,7 @@ class RedisStore::Worker {
       charge.action = Action::kRefund;
       const Micros void_from = LastMomentToUndo(charge, outcome, taken.decided_at);
       if (clock_.Now().wall < void_from) scratch_.charges.push_back(charge);
-      if (!part.local() && part.fate == Fate::kDone) arrears_.Post(charge, void_from);
+      if (!part.local() && part.result == SendResult::kDone) arrears_.Post(charge, void_from);
     }
     memory_.Apply(scratch_, [] {});
   }

@@ -189,7 +189,7 @@ void Router::SendUnrouted() {
 
 void Router::Send(Node* node, Attempt attempt) {
   if (node == nullptr || node->state == Node::State::kDown || attempt.retries > kMaxRetries) {
-    return attempt.call->on_end(Fate::kNotRun, nullptr);
+    return attempt.call->on_end(SendResult::kNotRun, nullptr);
   }
   if (node->state == Node::State::kUntried) return node->waiting.push_back(attempt);
   if (attempt.asking) node->connection.Send({"ASKING"}, [](const redisReply* /*reply*/) {});
@@ -198,8 +198,8 @@ void Router::Send(Node* node, Attempt attempt) {
                           if (reply != nullptr && reply->type == REDIS_REPLY_ERROR) {
                             return OnError(*node, attempt, TextOf(*reply));
                           }
-                          attempt.call->on_end(reply != nullptr ? Fate::kDone : Fate::kUnknown,
-                                               reply);
+                          attempt.call->on_end(
+                              reply != nullptr ? SendResult::kDone : SendResult::kUnknown, reply);
                         });
 }
 
@@ -210,7 +210,7 @@ void Router::OnError(Node& node, Attempt attempt, std::string_view error) {
     attempt.with_source = true;
     return Send(&node, attempt);
   }
-  if (code == "TRYAGAIN") return attempt.call->on_end(Fate::kMigrating, nullptr);
+  if (code == "TRYAGAIN") return attempt.call->on_end(SendResult::kMigrating, nullptr);
   if (const auto target = RedirectOf(error, node.address); target && directory_) {
     Node& next = NodeAt(*target);
     attempt.asking = code == "ASK";
@@ -219,7 +219,7 @@ void Router::OnError(Node& node, Attempt attempt, std::string_view error) {
   }
   node.connection.Fail(error);
   const bool refused = std::ranges::find(kRefusals, code) != kRefusals.end();
-  attempt.call->on_end(refused ? Fate::kNotRun : Fate::kUnknown, nullptr);
+  attempt.call->on_end(refused ? SendResult::kNotRun : SendResult::kUnknown, nullptr);
 }
 
 void Router::Tick() {

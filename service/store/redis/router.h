@@ -19,7 +19,7 @@
 namespace penstock {
 
 // What became of something that was meant for the store.
-enum class Fate : uint8_t {
+enum class SendResult : uint8_t {
   kDone,
   // It certainly did not run.
   kNotRun,
@@ -33,9 +33,9 @@ enum class Fate : uint8_t {
 struct ScriptCall {
   size_t lane = 0;
   // The number of keys, the keys, and then the other arguments.
-  Words arguments;
-  // Runs once for each Run, never inline. The reply is null unless the fate is kDone.
-  absl::AnyInvocable<void(Fate, const redisReply*)> on_end;
+  CommandArgs arguments;
+  // Runs once for each Run, never inline. The reply is null unless the result is kDone.
+  absl::AnyInvocable<void(SendResult, const redisReply*)> on_end;
 };
 
 // Runs one script on the primary of each lane, whatever the topology. It keeps a connection to
@@ -87,8 +87,8 @@ class Router {
   EventLoop& loop_;
   const RedisConfig config_;
   const Keyspace keyspace_;
-  const Words by_source_;
-  const Words by_hash_;
+  const CommandArgs by_source_;
+  const CommandArgs by_hash_;
   Resolver resolver_;
   std::optional<Directory> directory_;
   Timer tick_;

@@ -47,7 +47,7 @@ class SharedMap::Replica {
         router_(loop, std::move(config), embedded::kSharedMapLua),
         key_(absl::StrCat(router_.keyspace().prefix(0), "map:", name)),
         next_(loop, [this] { Next(); }) {
-    call_.on_end = [this](Fate /*fate*/, const redisReply* reply) { OnEnd(reply); };
+    call_.on_end = [this](SendResult /*result*/, const redisReply* reply) { OnEnd(reply); };
     next_.StartAtEndOfTurn();
   }
 
@@ -77,8 +77,8 @@ class SharedMap::Replica {
     if (!router_.IsUp(0)) return OnEnd(nullptr);
     call_.arguments = {"1", key_, version_, absl::StrCat(kMaxEntries),
                        absl::StrCat(kErasuresKept.count())};
-    for (const auto& [field, value] : lost_) call_.arguments.Add(Words{field, value});
-    if (writing_) call_.arguments.Add(Words{writes_.front().field, writes_.front().value});
+    for (const auto& [field, value] : lost_) call_.arguments.Add(CommandArgs{field, value});
+    if (writing_) call_.arguments.Add(CommandArgs{writes_.front().field, writes_.front().value});
     router_.Run(call_);
   }
 

@@ -18,7 +18,7 @@ class Split {
     // For each charge, its index in the whole.
     std::vector<size_t> origins;
     // Of a shared part.
-    Fate fate = Fate::kNotRun;
+    SendResult result = SendResult::kNotRun;
 
     bool local() const { return transaction.charges.front().local; }
   };

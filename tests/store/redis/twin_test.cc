@@ -35,8 +35,8 @@ class TwinTest : public testing::Test {
     size_t out = calls.size();
     for (size_t i = 0; i < calls.size(); ++i) {
       transactions[i].charges = calls[i];
-      courier_.Send(0, {.transaction = &transactions[i], .done = [this, &out](Fate fate) {
-                          EXPECT_EQ(fate, Fate::kDone) << courier_.router().problem();
+      courier_.Send(0, {.transaction = &transactions[i], .done = [this, &out](SendResult result) {
+                          EXPECT_EQ(result, SendResult::kDone) << courier_.router().problem();
                           --out;
                         }});
     }
