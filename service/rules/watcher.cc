@@ -20,12 +20,14 @@ Digest DigestOf(const absl::StatusOr<std::vector<RuleFile>>& files) {
 
 }  // namespace
 
-RulePoller::RulePoller(std::vector<std::string> paths, LoadOptions options)
-    : paths_(std::move(paths)), options_(options) {}
+RulePoller::RulePoller(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good)
+    : paths_(std::move(paths)), options_(options), on_good_(std::move(on_good)) {}
 
 LoadResult RulePoller::Compile(const Files& files) const {
   if (!files.ok()) return files.status();
-  return CompileRules(*files, options_);
+  LoadResult rules = CompileRules(*files, options_);
+  if (rules.ok() && on_good_) on_good_(*files);
+  return rules;
 }
 
 LoadResult RulePoller::Load() {
@@ -58,8 +60,8 @@ std::optional<LoadResult> RulePoller::Poll() {
   return Compile(files);
 }
 
-RuleWatcher::RuleWatcher(std::vector<std::string> paths, LoadOptions options)
-    : poller_(std::move(paths), options) {}
+RuleWatcher::RuleWatcher(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good)
+    : poller_(std::move(paths), options, std::move(on_good)) {}
 
 RuleWatcher::~RuleWatcher() {
   {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <thread>
 #include <vector>
@@ -19,6 +20,9 @@ namespace penstock {
 
 using LoadResult = absl::StatusOr<std::shared_ptr<const RuleSet>>;
 
+// Receives the files of each load that succeeds, before its rules are returned.
+using OnGoodFiles = absl::AnyInvocable<void(std::span<const RuleFile>) const>;
+
 // Decides when rule files are loaded again. It compares what stat says of them,
 // which works alike for every way of saving and on every file system. One thread
 // at a time may use it.
@@ -29,7 +33,7 @@ class RulePoller {
   // half-written save does not go live.
   static constexpr int kStillPolls = 5;
 
-  RulePoller(std::vector<std::string> paths, LoadOptions options);
+  RulePoller(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
 
   // Loads the files as they are now.
   LoadResult Load();
@@ -45,6 +49,7 @@ class RulePoller {
 
   const std::vector<std::string> paths_;
   const LoadOptions options_;
+  const OnGoodFiles on_good_;
   Stamps seen_;
   // Until the files are read; zero if no reading is due.
   int polls_left_ = 0;
@@ -57,7 +62,7 @@ class RuleWatcher {
  public:
   using Callback = absl::AnyInvocable<void(LoadResult)>;
 
-  RuleWatcher(std::vector<std::string> paths, LoadOptions options);
+  RuleWatcher(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
 
   // Waits for a load or a callback that is under way.
   ~RuleWatcher();
