@@ -11,7 +11,6 @@ namespace {
 // Of the keys and of their values. Raise it when either changes.
 constexpr std::string_view kFormatVersion = "1:";
 constexpr int kSlots = 16384;
-constexpr int kClusterLanes = 64;
 
 // CRC-16/XMODEM, as the cluster specification prescribes.
 int SlotOf(std::string_view tag) {
@@ -31,10 +30,10 @@ Keyspace::Keyspace(const RedisConfig& config) {
     return;
   }
   // A lane's tag is the lowest number that hashes into its stretch of the slots.
-  lanes_.resize(kClusterLanes);
-  for (int tag = 0, missing = kClusterLanes; missing > 0; ++tag) {
+  lanes_.resize(kMaxLanes);
+  for (int tag = 0, missing = kMaxLanes; missing > 0; ++tag) {
     const int slot = SlotOf(absl::StrCat(tag));
-    Lane& lane = lanes_[slot / (kSlots / kClusterLanes)];
+    Lane& lane = lanes_[slot / (kSlots / kMaxLanes)];
     if (!lane.prefix.empty()) continue;
     lane = {.prefix = absl::StrCat(config.prefix, kFormatVersion, "{", tag, "}"), .slot = slot};
     --missing;

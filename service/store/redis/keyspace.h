@@ -14,6 +14,8 @@ namespace penstock {
 // share; using all 16,384 slots would leave nothing to batch.
 class Keyspace {
  public:
+  static constexpr size_t kMaxLanes = 64;
+
   explicit Keyspace(const RedisConfig& config);
 
   size_t lane_count() const { return lanes_.size(); }
@@ -21,6 +23,9 @@ class Keyspace {
 
   // Begins every key of the lane: the config's prefix, the format's version and any hash tag.
   const std::string& prefix(size_t lane) const { return lanes_[lane].prefix; }
+  // Must be the first key of every script on the lane. A proxy in front of shards looks only at
+  // that key, so this keeps all of the lane's keys on one shard.
+  std::string first_key(size_t lane) const { return prefix(lane) + "lane"; }
   int slot(size_t lane) const { return lanes_[lane].slot; }
 
  private:
