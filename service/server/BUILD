@@ -6,13 +6,16 @@ package(default_visibility = [
 cc_library(
     name = "options",
     hdrs = ["options.h"],
-    deps = ["//service/base:time"],
+    deps = [
+        ":resources",
+        "//service/base:time",
+    ],
 )
 
 cc_library(
-    name = "usable_cpus",
-    srcs = ["usable_cpus.cc"],
-    hdrs = ["usable_cpus.h"],
+    name = "resources",
+    srcs = ["resources.cc"],
+    hdrs = ["resources.h"],
     deps = ["@deps//:absl"],
 )
 
@@ -42,7 +45,7 @@ cc_library(
     hdrs = ["serve.h"],
     deps = [
         ":options",
-        ":usable_cpus",
+        ":resources",
         ":workers",
         "//service/admin",
         "//service/admin:access",

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "service/base/time.h"
+#include "service/server/resources.h"
 
 namespace penstock {
 
@@ -43,7 +44,7 @@ struct ServeOptions {
   Micros store_timeout = std::chrono::milliseconds(15);
   OnStoreFailure on_store_failure = OnStoreFailure::kDecideAlone;
 
-  size_t max_memory_bytes = size_t{256} << 20;
+  size_t max_memory_bytes = DefaultMaxMemory();
   // Zero means the CPUs that the process may use.
   int threads = 0;
   Transport transport = Transport::kFast;

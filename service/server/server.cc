@@ -9,7 +9,7 @@
 #include "service/api/envoy_service.h"
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
-#include "service/server/usable_cpus.h"
+#include "service/server/resources.h"
 #include "service/store/prefetching_store.h"
 #include "service/store/redis/redis_store.h"
 #include "service/telemetry/logging.h"

@@ -1,7 +1,7 @@
 load("//bazel:defs.bzl", "unit_test")
 
 unit_test(
-    name = "usable_cpus_test",
-    srcs = ["usable_cpus_test.cc"],
-    deps = ["//service/server:usable_cpus"],
+    name = "resources_test",
+    srcs = ["resources_test.cc"],
+    deps = ["//service/server:resources"],
 )
