@@ -5,6 +5,7 @@ package(default_visibility = [
     "//service/limiter:__pkg__",
     "//service/planning:__pkg__",
     "//service/server:__pkg__",
+    "//service/state:__pkg__",
     "//service/telemetry:__pkg__",
     "//tests:__subpackages__",
 ])
@@ -107,6 +108,7 @@ cc_library(
         "rule_set.cc",
         "summary.cc",
         "watcher.cc",
+        "without_keys.cc",
     ],
     hdrs = [
         "call.h",
@@ -118,6 +120,7 @@ cc_library(
         "rule_set.h",
         "summary.h",
         "watcher.h",
+        "without_keys.h",
     ],
     deps = [
         ":limit_syntax",
@@ -133,5 +136,6 @@ cc_library(
         "@deps//:absl",
         "@deps//:json",
         "@deps//:protobuf",
+        "@deps//:yaml",
     ],
 )

@@ -72,8 +72,9 @@ std::optional<Limit> ReadLimit(FileReader& reader, const WrittenRateLimit& writt
 
 }  // namespace
 
-DescriptorLoader::DescriptorLoader(std::string_view domain, bool calendar_months)
-    : calendar_months_(calendar_months) {
+DescriptorLoader::DescriptorLoader(std::string_view domain, bool calendar_months,
+                                   bool digest_values)
+    : calendar_months_(calendar_months), digest_values_(digest_values) {
   model_->domain_id = DigestBuilder().Add("descriptors").Add(domain).Finish().high;
   DescriptorRule& stand_in = model_->override_rule;
   stand_in.id = model_->domain_id;
@@ -121,7 +122,10 @@ uint32_t DescriptorLoader::AddNode(FileReader& reader, const YamlNode& yaml,
                            .share_threshold = written.share_threshold});
 
   DescriptorBranch& branch = model_->nodes[parent].children[written.key];
-  uint32_t& child = written.value.empty() ? branch.any_value : branch.by_value[written.value];
+  const std::optional<Digest> digest = WrittenDigest(written.value);
+  uint32_t& child = digest                  ? branch.by_digest[*digest]
+                    : written.value.empty() ? branch.any_value
+                                            : branch.by_value[written.value];
   if (child != 0) {
     // The value is left out, since it may be an API key.
     reader.Fail(yaml, absl::StrCat("duplicate descriptor: an earlier one has key ",
@@ -151,7 +155,7 @@ DescriptorRule DescriptorLoader::MakeRule(FileReader& reader, const WrittenRateL
   DigestBuilder id;
   id.Add(model_->domain_id);
   for (const WrittenDescriptor* level : path_) {
-    id.Add(level->key).Add(level->value);
+    id.Add(level->key).Add(WrittenDigest(level->value).value_or(Digest::Of(level->value)));
     rule.path.push_back(absl::StrCat(level->key, level->value.empty() ? "" : "_", level->value));
     rule.metric_by_value.push_back(!level->share_threshold &&
                                    (level->value_to_metric || path_.back()->detailed_metric));
@@ -167,6 +171,11 @@ DescriptorRule DescriptorLoader::MakeRule(FileReader& reader, const WrittenRateL
   if (written.name.empty()) rule.message = "Rate limit exceeded";
   rule.CompleteRefusal();
   return rule;
+}
+
+std::optional<Digest> DescriptorLoader::WrittenDigest(std::string_view value) const {
+  if (!digest_values_ || !value.starts_with(kDigestPrefix)) return std::nullopt;
+  return Digest::FromHex(value.substr(kDigestPrefix.size()));
 }
 
 std::unique_ptr<const DescriptorTree> DescriptorLoader::Finish() && {

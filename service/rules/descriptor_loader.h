@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -16,7 +17,7 @@ namespace penstock {
 // Compiles the descriptor files of one domain.
 class DescriptorLoader {
  public:
-  DescriptorLoader(std::string_view domain, bool calendar_months);
+  DescriptorLoader(std::string_view domain, bool calendar_months, bool digest_values);
 
   // Errors go to the reader, after which the loader is of no use.
   void Add(FileReader& reader, const WrittenFile& file);
@@ -28,8 +29,11 @@ class DescriptorLoader {
   uint32_t AddNode(FileReader& reader, const YamlNode& yaml, const WrittenDescriptor& written,
                    uint32_t parent);
   DescriptorRule MakeRule(FileReader& reader, const WrittenRateLimit& written);
+  // Returns the digest that `value` is written as, if it is written as one.
+  std::optional<Digest> WrittenDigest(std::string_view value) const;
 
   bool calendar_months_;
+  bool digest_values_;
   bool count_refused_ = true;
   std::unique_ptr<DescriptorModel> model_ = std::make_unique<DescriptorModel>();
   // From the top of the file to the descriptor being added.

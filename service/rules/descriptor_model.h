@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <deque>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "service/base/digest.h"
 #include "service/rules/descriptor_tree.h"
 #include "service/rules/wildcards.h"
 
@@ -14,10 +16,14 @@
 // files; zero is the root, and so means no child.
 namespace penstock {
 
+inline constexpr std::string_view kDigestPrefix = "sha256:";
+
 // The children of a node that have one key.
 struct DescriptorBranch {
   // Patterns are here too, since a value that spells one is an exact match of it.
   absl::flat_hash_map<std::string, uint32_t> by_value;
+  // Only in a saved copy of the rules, which has digests in place of values.
+  absl::flat_hash_map<Digest, uint32_t> by_digest;
   Wildcards wildcards;
   uint32_t any_value = 0;
 };

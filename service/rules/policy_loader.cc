@@ -252,6 +252,16 @@ class PolicyLoader {
 
 }  // namespace
 
+bool IsPolicy(const YamlDocument& document) {
+  if (!document.root().is_mapping()) return false;
+  const std::span<const YamlNode> children = document.Children(document.root());
+  for (size_t i = 0; i < children.size(); i += 2) {
+    const std::string_view name = document.Text(children[i]);
+    if (name == "rules" || name == "plans" || name == "keys" || name == "default_plan") return true;
+  }
+  return false;
+}
+
 std::unique_ptr<const Policy> LoadPolicy(FileReader& reader, std::string& domain) {
   if (const uint32_t line = reader.document().next_document_line()) {
     reader.Fail({.line = line}, "a second YAML document starts here; one file holds one domain");

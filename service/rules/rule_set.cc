@@ -16,16 +16,6 @@
 namespace penstock {
 namespace {
 
-bool IsPolicy(const YamlDocument& document) {
-  if (!document.root().is_mapping()) return false;
-  const std::span<const YamlNode> children = document.Children(document.root());
-  for (size_t i = 0; i < children.size(); i += 2) {
-    const std::string_view name = document.Text(children[i]);
-    if (name == "rules" || name == "plans" || name == "keys" || name == "default_plan") return true;
-  }
-  return false;
-}
-
 // Gathers files into domains.
 class Compiler {
  public:
@@ -82,7 +72,8 @@ class Compiler {
     const WrittenFile file = DecodeFile(reader);
     Pending* pending = Claim(reader, file.domain, path, options_.merge_domains);
     if (pending == nullptr) return;
-    if (!pending->loader) pending->loader.emplace(file.domain, options_.calendar_months);
+    if (!pending->loader)
+      pending->loader.emplace(file.domain, options_.calendar_months, options_.digest_values);
     pending->loader->Add(reader, file);
   }
 

@@ -64,6 +64,8 @@ struct LoadOptions {
   bool merge_domains = false;
   // Makes descriptor files' months follow the calendar.
   bool calendar_months = false;
+  // Makes a descriptor's value "sha256:HEX" stand for the value with that digest. See WithoutKeys.
+  bool digest_values = false;
 };
 
 // Reads the files that `paths` name, and those below the directories but for dot
