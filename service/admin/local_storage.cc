@@ -1,53 +1,51 @@
-// The file has a line with its version, a line "key<tab>value" for each entry, and
-// a line with the CRC-32C of all that precedes it.
+// Keeps overrides in a file of the state directory, whose format docs/state.md describes.
 
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
-#include "absl/crc/crc32c.h"
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "service/admin/override_storage.h"
 #include "service/base/files.h"
+#include "service/state/text_file.h"
 #include "service/telemetry/logging.h"
+#include "service/upgrade/overrides_v1.h"
 
 namespace penstock {
 namespace {
 
 constexpr std::string_view kFileName = "overrides";
-constexpr std::string_view kMagic = "penstock overrides ";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
-std::string ChecksumLine(std::string_view text) {
-  const auto checksum = static_cast<uint32_t>(absl::ComputeCrc32c(text));
-  return absl::StrCat("crc32c ", absl::Hex(checksum, absl::kZeroPad8), "\n");
+std::string LineChecksum(std::string_view key, std::string_view value) {
+  return ChecksumOf(absl::StrCat(kVersion, "\t", key, "\t", value));
 }
 
-std::string Serialise(const OverrideStorage::Entries& entries) {
-  std::string text = absl::StrCat(kMagic, kVersion, "\n");
-  for (const auto& [key, value] : entries) absl::StrAppend(&text, key, "\t", value, "\n");
-  return text + ChecksumLine(text);
+// An empty value erases the key. The line has a newline of its own at each end, so that a
+// damaged newline cannot join it to its neighbour.
+std::string LineOf(std::string_view key, std::string_view value) {
+  return absl::StrCat("\n", LineChecksum(key, value), "\t", key, "\t", value, "\n");
 }
 
-// DATA_LOSS if it is damaged.
-absl::StatusOr<OverrideStorage::Entries> Parse(std::string_view text, std::string_view path) {
-  std::string_view body =
-      text.substr(0, text.size() - std::min(text.size(), ChecksumLine("").size()));
-  if (text.substr(body.size()) != ChecksumLine(body)) return absl::DataLossError("bad checksum");
-  const std::string_view head = body.substr(0, body.find('\n'));
-  if (head != absl::StrCat(kMagic, kVersion)) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(path, " is from another version of penstock; run that, or move the file"));
+// Applies each line of `text` whose checksum holds. Returns how many other lines have an entry.
+int ReadLines(std::string_view text, OverrideStorage::Entries& entries) {
+  int damaged = 0;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits('\t', 2));
+    if (parts.size() < 3 || parts[0] != LineChecksum(parts[1], parts[2])) {
+      damaged += parts.size() > 1 ? 1 : 0;
+    } else if (parts[2].empty()) {
+      entries.erase(parts[1]);
+    } else {
+      entries[parts[1]] = parts[2];
+    }
   }
-  OverrideStorage::Entries entries;
-  for (const std::string_view line :
-       absl::StrSplit(body.substr(head.size()), '\n', absl::SkipEmpty())) {
-    const std::pair<std::string, std::string> entry =
-        absl::StrSplit(line, absl::MaxSplits('\t', 1));
-    entries.insert(entry);
-  }
-  return entries;
+  return damaged;
 }
 
 class LocalStorage final : public OverrideStorage {
@@ -73,8 +71,8 @@ class LocalStorage final : public OverrideStorage {
       }
     }
     if (directory_ != nullptr) {
-      const absl::Status saved = directory_->Write(
-          kFileName, [&next](StateDir::Append append) { return append(Serialise(next)); });
+      absl::Status saved = SaveAll(next);
+      if (IsOutOfRoom(saved) && SaveChanges(changes).ok()) saved = absl::OkStatus();
       if (!saved.ok()) return absl::UnavailableError(saved.message());
     }
     entries_ = std::move(next);
@@ -83,20 +81,51 @@ class LocalStorage final : public OverrideStorage {
   }
 
  private:
-  absl::Status Load() {
-    const std::string path = directory_->PathOf(kFileName);
-    const absl::StatusOr<std::string> text = ReadFile(path, /*max_bytes=*/SIZE_MAX);
-    if (!text.ok()) return absl::IsNotFound(text.status()) ? absl::OkStatus() : text.status();
-    absl::StatusOr<Entries> entries = Parse(*text, path);
-    if (entries.ok()) entries_ = *std::move(entries);
-    if (!absl::IsDataLoss(entries.status())) return entries.status();
+  absl::StatusOr<std::string> ReadText() const {
+    return ReadFile(directory_->PathOf(kFileName), /*max_bytes=*/SIZE_MAX);
+  }
 
-    const absl::StatusOr<std::string> aside = directory_->SetAside(kFileName);
-    if (aside.ok()) {
-      LOG(ERROR) << "The overrides file is damaged, and none of its overrides or bans is in force"
-                 << Field("set_aside_as", *aside);
+  absl::Status Load() {
+    const absl::StatusOr<std::string> text = ReadText();
+    if (!text.ok()) return absl::IsNotFound(text.status()) ? absl::OkStatus() : text.status();
+    const std::optional<TextFile> file = ParseTextFile(kFileName, *text);
+    if (!file) {
+      const int damaged = ReadLines(*text, entries_);
+      directory_->ReportDamage(kFileName, absl::StrCat("at least ", damaged, " overrides or bans; ",
+                                                       entries_.size(), " are in force"));
+    } else if (file->version == 1) {
+      entries_ = ReadOverridesV1(file->body);
+    } else if (file->version == kVersion) {
+      ReadLines(file->body, entries_);
+      return absl::OkStatus();
+    } else {
+      return absl::FailedPreconditionError(
+          absl::StrCat(directory_->PathOf(kFileName),
+                       " is from another version of penstock; run that, or move the file"));
     }
-    return aside.status();
+    if (const absl::Status saved = SaveAll(entries_); !saved.ok()) {
+      LOG(WARNING) << "The overrides are in force, but their file could not be rewritten"
+                   << Field("error", saved.message());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status SaveAll(const Entries& entries) const {
+    std::string body;
+    for (const auto& [key, value] : entries) body += LineOf(key, value);
+    return directory_->Write(kFileName, FrameTextFile(kFileName, {kVersion, body}));
+  }
+
+  // Adds the changes to the end of the file, for a disk that has no room for a second copy.
+  absl::Status SaveChanges(const Changes& changes) const {
+    const absl::StatusOr<std::string> text = ReadText();
+    if (!text.ok()) return text.status();
+    if (ParseTextFile(kFileName, *text).value_or(TextFile()).version != kVersion) {
+      return absl::FailedPreconditionError("the file must be rewritten first");
+    }
+    std::string lines;
+    for (const auto& [key, value] : changes) lines += LineOf(key, value.value_or(""));
+    return directory_->Extend(kFileName, lines + ChecksumLine(*text + lines));
   }
 
   const StateDir* directory_;

@@ -33,7 +33,7 @@ class OverrideStorage {
 };
 
 // In a file of `directory`, which must outlive it, or only in memory if that is
-// null. A damaged file is logged and set aside; one of a later version fails Open.
+// null. A damaged file loses only its damaged entries; one of a later version fails Open.
 std::unique_ptr<OverrideStorage> LocalOverrideStorage(const StateDir* directory);
 
 // In the shared store, where other instances change it too. Open waits a moment

@@ -9,6 +9,28 @@ cc_library(
     hdrs = ["state_dir.h"],
     deps = [
         "//service/base:files",
+        "//service/telemetry:logging",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "text_file",
+    srcs = ["text_file.cc"],
+    hdrs = ["text_file.h"],
+    deps = ["@deps//:absl"],
+)
+
+cc_library(
+    name = "saved_rules",
+    srcs = ["saved_rules.cc"],
+    hdrs = ["saved_rules.h"],
+    deps = [
+        ":state_dir",
+        ":text_file",
+        "//service/base:digest",
+        "//service/base:files",
+        "//service/rules",
         "@deps//:absl",
     ],
 )

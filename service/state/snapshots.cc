@@ -83,10 +83,8 @@ absl::Status Snapshots::Load() {
       continue;
     }
     if (!absl::IsDataLoss(checked.status())) return checked.status();
-    const absl::StatusOr<std::string> aside = directory_.SetAside(file.name);
-    if (!aside.ok()) return aside.status();
-    LOG(ERROR) << "A state file is damaged, and the usage in it is forgotten"
-               << Field("set_aside_as", *aside);
+    directory_.ReportDamage(file.name, "all of its buckets");
+    directory_.Remove(file.name);
   }
 
   const Instant now = clock_.Now();
@@ -169,7 +167,7 @@ void Snapshots::Collect(MetricSink& sink) const {
   sink.Counter(kSaves, kSavesHelp, {{"result", "ok"}}, static_cast<double>(saves_));
   sink.Counter(kSaves, kSavesHelp, {{"result", "error"}}, static_cast<double>(failures_));
   sink.Counter("penstock_state_damaged_files_total", "State files set aside at start-up.", {},
-               static_cast<double>(directory_.files_set_aside()));
+               static_cast<double>(directory_.damaged_files()));
   sink.Gauge("penstock_state_saved_timestamp_seconds", "Usage up to this Unix time is on disk.", {},
              std::chrono::duration<double>(saved_at_.load()).count());
 }

@@ -9,9 +9,11 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "absl/log/log.h"
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "service/base/files.h"
+#include "service/telemetry/logging.h"
 
 namespace penstock {
 namespace {
@@ -83,15 +85,34 @@ absl::Status StateDir::Write(std::string_view name,
   return status;
 }
 
-absl::StatusOr<std::string> StateDir::SetAside(std::string_view name) const {
+absl::Status StateDir::Write(std::string_view name, std::string_view content) const {
+  return Write(name, [content](Append append) { return append(content); });
+}
+
+absl::Status StateDir::Extend(std::string_view name, std::string_view bytes) const {
   const std::string path = PathOf(name);
-  std::string aside = absl::StrCat(path, ".damaged");
-  for (int attempt = 2; access(aside.c_str(), F_OK) == 0; ++attempt) {
-    aside = absl::StrCat(path, ".damaged-", attempt);
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (file < 0) return Failed("open", path);
+  const off_t size = lseek(file, 0, SEEK_END);
+  absl::Status status = WriteAll(file, bytes, path);
+  if (status.ok() && fsync(file) != 0) status = Failed("write", path);
+  if (!status.ok() && ftruncate(file, size) != 0) status = Failed("truncate", path);
+  close(file);
+  return status;
+}
+
+void StateDir::ReportDamage(std::string_view name, std::string_view loss) const {
+  const std::string path = PathOf(name);
+  std::string copy = absl::StrCat(path, ".damaged");
+  std::error_code error;
+  for (int attempt = 2; fs::exists(copy, error) && !fs::equivalent(path, copy, error); ++attempt) {
+    copy = absl::StrCat(path, ".damaged-", attempt);
   }
-  if (rename(path.c_str(), aside.c_str()) != 0) return Failed("set aside", path);
-  ++files_set_aside_;
-  return aside;
+  // A link needs no room, but not every file system has links.
+  if (link(path.c_str(), copy.c_str()) != 0 && errno != EEXIST) fs::copy_file(path, copy, error);
+  ++damaged_files_;
+  LOG(ERROR) << "A state file is damaged" << Field("lost", loss)
+             << Field("set_aside_as", error ? "nothing: " + error.message() : copy);
 }
 
 void StateDir::Remove(std::string_view name) const { unlink(PathOf(name).c_str()); }

@@ -34,10 +34,16 @@ class StateDir {
   // Makes what `produce` appends the content of `name`, on disk by the time it
   // returns. After a failure or a crash, the file is as it was before.
   absl::Status Write(std::string_view name, absl::FunctionRef<absl::Status(Append)> produce) const;
+  absl::Status Write(std::string_view name, std::string_view content) const;
 
-  // Renames a damaged file to a name that is not in use, and gives its path.
-  absl::StatusOr<std::string> SetAside(std::string_view name) const;
-  int64_t files_set_aside() const { return files_set_aside_; }
+  // Adds `bytes` to the end of an existing file, on disk by the time it returns. After a failure
+  // the file is as it was before; after a crash it may have some of the bytes.
+  absl::Status Extend(std::string_view name, std::string_view bytes) const;
+
+  // Logs and counts a damaged file, and keeps its content under a name that ends in ".damaged".
+  // The file itself stays, because its sound parts are needed until they are saved again.
+  void ReportDamage(std::string_view name, std::string_view loss) const;
+  int64_t damaged_files() const { return damaged_files_; }
 
   void Remove(std::string_view name) const;
 
@@ -46,7 +52,12 @@ class StateDir {
 
   const std::string path_;
   const int descriptor_;
-  mutable std::atomic<int64_t> files_set_aside_ = 0;
+  mutable std::atomic<int64_t> damaged_files_ = 0;
 };
+
+// Whether a write failed for lack of room: on the disk, in a quota or under a file size limit.
+inline bool IsOutOfRoom(const absl::Status& status) {
+  return absl::IsResourceExhausted(status) || absl::IsOutOfRange(status);
+}
 
 }  // namespace penstock

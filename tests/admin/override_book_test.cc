@@ -65,7 +65,7 @@ class OverrideBookTest : public ::testing::Test {
   std::unique_ptr<OverrideBook> book_;
 };
 
-TEST_F(OverrideBookTest, ReadsAndWritesTheStoredSample) {
+TEST_F(OverrideBookTest, ReadsTheStoredSampleAndWritesTheSameEntries) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
   const KeyOverrides keys = published_->at("api");
   EXPECT_EQ(keys.at(Digest::Of("a")).plan, "pro");
@@ -73,11 +73,12 @@ TEST_F(OverrideBookTest, ReadsAndWritesTheStoredSample) {
   EXPECT_EQ(keys.at(Digest::Of("b")).expires_at, clock_.Now().wall + std::chrono::hours(1));
   EXPECT_EQ(keys.at(Digest::Of("c")).kind, Override::Kind::kBan);
 
+  const std::string upgraded = Read(file_);
   const std::vector<OverrideBook::Record> records = book_->List();
   fs::remove(file_);
   ASSERT_TRUE(Restart().ok());
   for (const OverrideBook::Record& record : records) ASSERT_TRUE(book_->Set(*record.written).ok());
-  EXPECT_EQ(Read(file_), Sample());
+  EXPECT_EQ(Read(file_), upgraded);
 }
 
 TEST_F(OverrideBookTest, KeepsAnyTextAcrossARestart) {
@@ -103,7 +104,7 @@ TEST_F(OverrideBookTest, PassesOverWhatHasExpired) {
   EXPECT_EQ(book_->List().size(), 2);
 }
 
-TEST_F(OverrideBookTest, SetsADamagedFileAsideWhole) {
+TEST_F(OverrideBookTest, SetsADamagedFileOfVersion1AsideWhole) {
   const std::string sample = Sample();
   int damaged_files = 0;
   for (size_t at = 0; at < sample.size(); at += 23) {
@@ -113,20 +114,21 @@ TEST_F(OverrideBookTest, SetsADamagedFileAsideWhole) {
       ASSERT_TRUE(RestartOn(damaged).ok());
       EXPECT_TRUE(published_->empty());
       EXPECT_EQ(Read(path_ / "overrides.damaged"), damaged);
-      EXPECT_EQ(directory_->files_set_aside(), ++damaged_files);
+      EXPECT_EQ(directory_->damaged_files(), ++damaged_files);
       ASSERT_TRUE(fs::remove(path_ / "overrides.damaged"));
     }
   }
 }
 
 TEST_F(OverrideBookTest, LeavesAFileOfALaterVersionAlone) {
-  const std::string later = WithChecksum("penstock overrides 2\n");
+  const std::string later = WithChecksum("penstock overrides 3\n");
   EXPECT_THAT(RestartOn(later).message(), HasSubstr("another version"));
   EXPECT_EQ(Read(file_), later);
 }
 
 TEST_F(OverrideBookTest, AChangeThatIsBadOrCannotBeSavedChangesNothing) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
+  const std::string before = Read(file_);
   v1::KeyOverride bad = Ban("a");
   bad.mutable_change()->set_limit("5/minuet");
   EXPECT_EQ(book_->Set(bad).message(), "unknown unit 'minuet'; did you mean 'minute'?");
@@ -137,7 +139,7 @@ TEST_F(OverrideBookTest, AChangeThatIsBadOrCannotBeSavedChangesNothing) {
   EXPECT_TRUE(absl::IsUnavailable(book_->Set(Ban("a"))));
   EXPECT_TRUE(absl::IsUnavailable(book_->Clear("api", Digest::Of("a"))));
   EXPECT_EQ(published_->at("api").at(Digest::Of("a")).plan, "pro");
-  EXPECT_EQ(Read(file_), Sample());
+  EXPECT_EQ(Read(file_), before);
 }
 
 TEST_F(OverrideBookTest, WhenFullTakesANewKeyOnlyInPlaceOfAnExpiredOne) {
