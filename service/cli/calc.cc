@@ -144,6 +144,7 @@ Json ToJson(const Question& question, const Calculation& result) {
   Json json = {
       {"limit", limit.count},
       {"period_seconds", Seconds(limit.period)},
+      {"algorithm", AlgorithmName(limit.algorithm)},
       {"burst", limit.burst},
       {"window_seconds", Seconds(question.window)},
       {"max_requests", result.max_requests},
@@ -192,8 +193,9 @@ class CalcCommand final : public Command {
     flags.Parsed({"--target", "RATE", "A steady rate: does it get a 429, and when?"}, target_,
                  ParseRate);
     flags.Group("The algorithm");
-    flags.Parsed({"--algorithm", "NAME", "For the headers and the target"}, limit_.algorithm,
-                 ParseAlgorithm, std::string(AlgorithmName(limit_.algorithm)));
+    flags.Parsed(
+        {"--algorithm", "NAME", "For the headers and the target (default: as in a rule file)"},
+        algorithm_, ParseAlgorithm);
     flags.Duration({.name = "--burst-window", .help = "Make a token bucket's burst an overdraft"},
                    limit_.burst_window);
     flags.Number({"--slots", "N", "Of a sliding counter"}, limit_.slots, 1, kMaxSlots);
@@ -207,6 +209,7 @@ class CalcCommand final : public Command {
     question.limit.count = rate_.count;
     question.limit.period = rate_.period;
     question.limit.calendar = rate_.calendar;
+    question.limit.algorithm = algorithm_.value_or(DefaultAlgorithm(question.limit));
     const absl::StatusOr<Calculation> result = Calculate(question);
     if (!result.ok()) return result.status();
     if (format == Format::kJson) {
@@ -220,8 +223,9 @@ class CalcCommand final : public Command {
 
  private:
   Limit rate_;
-  // All but the rate.
+  // All but the rate and the algorithm.
   Limit limit_;
+  std::optional<Algorithm> algorithm_;
   std::optional<Micros> window_;
   std::optional<Rate> target_;
 };

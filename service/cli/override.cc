@@ -33,7 +33,7 @@ struct Setting {
 };
 
 constexpr std::array<Setting, 5> kSettings = {{
-    {"algorithm", "NAME", "For --limit (default: token_bucket)"},
+    {"algorithm", "NAME", "For --limit (default: as in a rule file)"},
     {"burst", "N", "For a token bucket: the most at once"},
     {"burst_window", "DURATION", "For a token bucket: makes the burst an overdraft"},
     {"slots", "N", "For a sliding counter"},

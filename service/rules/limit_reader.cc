@@ -27,7 +27,11 @@ void AppendRate(FileReader& reader, const YamlNode& node, const Fields& settings
   } else if (NearestSpelling(text, kLimitWords)) {
     reader.FailUnknown(node, "limit", kLimitWords);
   }
-  const Algorithm algorithm = ReadAlgorithm(reader, settings, Algorithm::kTokenBucket);
+  std::optional<Algorithm> algorithm;
+  if (settings.Find("algorithm") != nullptr || settings.Find("burst") != nullptr ||
+      settings.Find("burst_window") != nullptr) {
+    algorithm = ReadAlgorithm(reader, settings, Algorithm::kTokenBucket);
+  }
   Limit limit = reader.Take(node, ParseLimit(text, algorithm));
   ReadSettings(reader, settings, limit);
   CheckLimit(reader, node, limit);

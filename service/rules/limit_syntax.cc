@@ -146,7 +146,13 @@ absl::StatusOr<Micros> ParseDuration(std::string_view text) {
   return period->length;
 }
 
-absl::StatusOr<Limit> ParseLimit(std::string_view text, Algorithm algorithm) {
+Algorithm DefaultAlgorithm(const Limit& limit) {
+  const bool has_burst = limit.burst != 0 || limit.burst_window != Micros::zero();
+  return limit.period >= std::chrono::days(1) && !has_burst ? Algorithm::kFixedWindow
+                                                            : Algorithm::kTokenBucket;
+}
+
+absl::StatusOr<Limit> ParseLimit(std::string_view text, std::optional<Algorithm> algorithm) {
   std::string_view separator = "/";
   size_t at = text.find(separator);
   if (at == std::string_view::npos) {
@@ -161,11 +167,10 @@ absl::StatusOr<Limit> ParseLimit(std::string_view text, Algorithm algorithm) {
   if (!count.ok()) return count.status();
   const auto period = ParsePeriod(text.substr(at + separator.size()));
   if (!period.ok()) return period.status();
-  return Limit{
-      .algorithm = algorithm,
-      .calendar = algorithm == Algorithm::kFixedWindow ? period->calendar : Calendar::kNone,
-      .count = *count,
-      .period = period->length};
+  Limit limit = {.count = *count, .period = period->length};
+  limit.algorithm = algorithm.value_or(DefaultAlgorithm(limit));
+  if (limit.algorithm == Algorithm::kFixedWindow) limit.calendar = period->calendar;
+  return limit;
 }
 
 absl::StatusOr<Algorithm> ParseAlgorithm(std::string_view text) {
@@ -213,7 +218,7 @@ std::string DescribeLimit(const Limit& limit) {
     return absl::StrCat(text, ", lease ", FormatDuration(limit.period));
   }
   const Limit defaults;
-  if (limit.algorithm != defaults.algorithm) {
+  if (limit.algorithm != DefaultAlgorithm(limit)) {
     absl::StrAppend(&text, ", ", AlgorithmName(limit.algorithm));
   }
   if (limit.burst != defaults.burst) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,11 +21,16 @@ absl::StatusOr<int64_t> ParseCount(std::string_view text);
 // year 365.
 absl::StatusOr<Micros> ParseDuration(std::string_view text);
 
-// "600/minute", "300/15m", "3 per h". Sets the algorithm, the count and the
-// period, and the calendar of a fixed window of one week, month or year. The
-// caller sets the rest and then calls Validate.
+// Returns the algorithm that `limit` gets if it names none: a fixed window for a day or more with
+// no burst, and otherwise a token bucket. Whoever writes 1000/month means at most 1,000 in a month,
+// and a token bucket would admit 2,000.
+Algorithm DefaultAlgorithm(const Limit& limit);
+
+// "600/minute", "300/15m", "3 per h". Sets the algorithm (the default one if none is given), the
+// count and the period, and the calendar of a fixed window of one week, month or year. The caller
+// sets the rest and then calls Validate.
 absl::StatusOr<Limit> ParseLimit(std::string_view text,
-                                 Algorithm algorithm = Algorithm::kTokenBucket);
+                                 std::optional<Algorithm> algorithm = std::nullopt);
 
 // Any but kConcurrency, which rule files spell `concurrent: N`.
 absl::StatusOr<Algorithm> ParseAlgorithm(std::string_view text);
@@ -39,7 +45,8 @@ std::string FormatDuration(Micros span);
 std::string FormatRate(const Limit& limit);
 
 // The rate and each setting that is not a default:
-// "600/minute, burst 1200, burst_window 10s".
+// "600/minute, burst 1200, burst_window 10s", "1000/month, token_bucket".
+// Limits that differ in any of these have different descriptions.
 std::string DescribeLimit(const Limit& limit);
 
 // Joined by " and "; "unlimited" if there are none.

@@ -26,8 +26,8 @@ constexpr int kRounds = 101;
 constexpr const char* kPolicy = R"(
 domain: bench
 rules:
-  - {name: key, per: [key], limit: 100000/year}
-  - {name: ip, per: [ip], limit: 200000/year}
+  - {name: key, per: [key], limit: 100000/year, algorithm: token_bucket}
+  - {name: ip, per: [ip], limit: 200000/year, algorithm: token_bucket}
 )";
 
 struct Customer {

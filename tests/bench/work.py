@@ -18,7 +18,7 @@ class Work:
     # Units per period of the first limit. The others hold twice that.
     limit: int = 1000
     period: str = "day"
-    # Empty for the file format's default.
+    # Empty for what the file format gives a short limit.
     algorithm: str = ""
     # Rules for one endpoint each, and keys that the policy lists.
     endpoints: int = 0
@@ -51,7 +51,7 @@ class Work:
         text = _dump({"domain": self.domain, "rules": self._rules()})
         if not self.listed:
             return text
-        plans = {"plans": {"paid": {"limit": f"{self.limit}/day"}}, "default_plan": "paid"}
+        plans = {"plans": {"paid": self._limit(self.limit)}, "default_plan": "paid"}
         keys = (f"  key-{first_key + n:09}: {{plan: paid}}\n" for n in range(self.listed))
         return f"{text}{_dump(plans)}keys:\n{''.join(keys)}"
 
@@ -64,13 +64,17 @@ class Work:
     def _options(self) -> dict[str, Any]:
         if self.algorithm == "leaky_bucket":
             return {"algorithm": self.algorithm, "queue": 1000}
-        return {"algorithm": self.algorithm} if self.algorithm else {}
+        # The periods are long only so that nothing refills during a run.
+        usual = "" if self.api == "descriptors" else "token_bucket"
+        return {"algorithm": name} if (name := self.algorithm or usual) else {}
+
+    def _limit(self, count: int) -> dict[str, Any]:
+        return {"limit": f"{count}/{self.period}"} | self._options()
 
     def _rules(self) -> list[dict[str, Any]]:
         rules = [
             {"name": f"limit{n}", "per": ["ip" if n % 2 else "key"]}
-            | {"limit": "plan" if self.listed and n == 0 else f"{count}/{self.period}"}
-            | self._options()
+            | ({"limit": "plan"} if self.listed and n == 0 else self._limit(count))
             for n, count in enumerate(self._counts())
         ]
         by_endpoint = [

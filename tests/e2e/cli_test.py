@@ -108,7 +108,9 @@ def test_validate(tmp_path):
 
 
 def test_check_exits_by_the_verdict():
-    with Server("domain: d\nrules: [{name: r, per: [key, tenant], limit: 5/day}]") as server:
+    with Server(
+        "domain: d\nrules: [{name: r, per: [key, tenant], limit: 5/day, burst: 5}]"
+    ) as server:
         check = [*CHECK, "--key", "k", "--attribute", "tenant=a"]
         env = with_env(PENSTOCK_GRPC=server.grpc)
         assert as_json(*check, "--peek", **env)["remaining"] == 5
@@ -159,6 +161,19 @@ def test_check_over_mutual_tls(tmp_path):
 def test_calc(flags, most):
     assert as_json("calc", *flags.split())["max_requests"] == most
     assert penstock("calc", *flags.split()).stdout.startswith(f"At most {most:,} calls")
+
+
+@pytest.mark.parametrize(
+    ("flags", "algorithm"),
+    [
+        ("--limit 1000/month", "fixed_window"),
+        ("--limit 1000/23h", "token_bucket"),
+        ("--limit 1000/month --burst 5", "token_bucket"),
+        ("--limit 1000/month --algorithm token_bucket", "token_bucket"),
+    ],
+)
+def test_calc_has_the_default_algorithm_of_a_rule_file(flags, algorithm):
+    assert as_json("calc", *flags.split())["algorithm"] == algorithm
 
 
 def test_calc_and_simulate_agree_on_the_first_refusal():

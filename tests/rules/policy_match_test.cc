@@ -38,7 +38,7 @@ TestPolicy WithRule(std::string_view fields) {
 
 TEST(Policy, GivesEachKeyItsPlanOrItsOwnLimit) {
   TestPolicy policy = WithRules("- {name: key, per: [key], limit: plan}");
-  EXPECT_EQ(policy.Limits({.key = "a"}), "2/second and 5/day, fixed_window");
+  EXPECT_EQ(policy.Limits({.key = "a"}), "2/second and 5/day");
   EXPECT_EQ(policy.Limits({.key = "b"}), "2/minute");
   EXPECT_EQ(policy.Limits({.key = "c"}), "9/hour, burst 3");
   EXPECT_EQ(policy.Limits({.key = "d"}), "unlimited");
@@ -46,6 +46,31 @@ TEST(Policy, GivesEachKeyItsPlanOrItsOwnLimit) {
   EXPECT_EQ(policy.Limits({.key = "unlisted"}), "2/minute");
   EXPECT_EQ(policy.Limits({}), "2/minute");
   EXPECT_EQ(policy.Match({.key = "a"}).caller.label, "Alpha");
+}
+
+TEST(Policy, ALongLimitIsACalendarWindowWhereverItIsWritten) {
+  TestPolicy policy(R"(
+plans: {p: 1000/month}
+default_plan: p
+keys:
+  own: 1000/month
+  bucket: {limit: 1000/month, algorithm: token_bucket}
+  burst: {limit: 1000/month, burst: 1000}
+rules: [{name: plan, per: [key], limit: plan}, {name: rule, per: [], limit: [9/24h, 9/23h]}])");
+  const auto limit = [&](std::string_view key, size_t index) {
+    return *policy.Match({.key = key}).limits.at(index).limit;
+  };
+  const Limit month = {.algorithm = Algorithm::kFixedWindow,
+                       .calendar = Calendar::kMonth,
+                       .count = 1000,
+                       .period = std::chrono::days(30)};
+  EXPECT_EQ(limit("unlisted", 0), month);
+  EXPECT_EQ(limit("own", 0), month);
+  EXPECT_EQ(limit("bucket", 0), (Limit{.count = 1000, .period = month.period}));
+  EXPECT_EQ(limit("burst", 0).algorithm, Algorithm::kTokenBucket);
+  EXPECT_EQ(limit("own", 1).algorithm, Algorithm::kFixedWindow);
+  EXPECT_EQ(limit("own", 2).algorithm, Algorithm::kTokenBucket);
+  EXPECT_EQ(policy.Limits({.key = "bucket"}), "1000/month, token_bucket and 9/day and 9/23h");
 }
 
 TEST(Policy, ADigestStandsInForAKeyOnlyWhereAnOperatorGivesIt) {

@@ -73,7 +73,7 @@ TEST(LimitSyntax, OnlyAFixedWindowOfOneUnitFollowsTheCalendar) {
   EXPECT_EQ(ParseLimit("1/1 month", kFixed)->calendar, Calendar::kMonth);
   EXPECT_EQ(ParseLimit("1/year", kFixed)->calendar, Calendar::kYear);
   EXPECT_EQ(ParseLimit("1/2 months", kFixed)->calendar, Calendar::kNone);
-  EXPECT_EQ(ParseLimit("1/month")->calendar, Calendar::kNone);
+  EXPECT_EQ(ParseLimit("1/month", Algorithm::kTokenBucket)->calendar, Calendar::kNone);
   EXPECT_EQ(Reformat("1/30d", kFixed), "1/30d");
   EXPECT_EQ(Reformat("1/month", kFixed), "1/month");
 }
