@@ -25,6 +25,10 @@ class UnaryCall {
   // deadline. Zero while the transport holds as many replies as it can.
   virtual Micros max_hold() const = 0;
 
+  // Call it before a Reply that gives the peer something to hand back later. If the peer cancels
+  // the call instead of taking that reply, the method's `undo` gets a copy of `token`.
+  virtual void SetUndoToken(std::string_view /*token*/) {}
+
   // Serialises `response` now, and sends it after `hold`.
   virtual void Reply(const google::protobuf::MessageLite& response, Micros hold) = 0;
 
@@ -38,6 +42,8 @@ struct UnaryMethod {
   // "/package.Service/Method".
   std::string path;
   absl::AnyInvocable<void(UnaryCall&)> handler;
+  // Runs on the handler's thread, at most once for each token. Needed only with SetUndoToken.
+  absl::AnyInvocable<void(std::string_view token)> undo;
 };
 
 }  // namespace penstock

@@ -84,6 +84,7 @@ cc_library(
         "h2.cc",
         "relay.cc",
         "request_checker.cc",
+        "sent_replies.cc",
     ],
     hdrs = [
         "block_pool.h",
@@ -93,6 +94,7 @@ cc_library(
         "h2.h",
         "relay.h",
         "request_checker.h",
+        "sent_replies.h",
     ],
     deps = [
         ":connections",

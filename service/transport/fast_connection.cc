@@ -90,7 +90,8 @@ FastConnection::FastConnection(Worker& worker, Balancer::Seat seat, FastLane& la
                      Flush();
                    },
                .on_end = [this] { Close(); }}),
-      flusher_(worker.loop(), [this] { Flush(); }) {}
+      flusher_(worker.loop(), [this] { Flush(); }),
+      sent_replies_(worker.limits().streams) {}
 
 void FastConnection::StartSession() {
   const TransportLimits& limits = worker().limits();
@@ -186,6 +187,7 @@ void FastConnection::Sweep(SteadyTime now) {
   if (!streams_.empty()) last_call_time_ = now;
 
   const TransportLimits& limits = worker().limits();
+  if (now - last_call_time_ > limits.slow_peer) sent_replies_.Clear();
   if (!greeted_) {
     if (now - last_call_time_ > limits.slow_peer) CloseFor(Bound::kSlowPeer);
   } else if (now - last_call_time_ > limits.idle && !last_call_timer_) {
@@ -272,6 +274,9 @@ void FastConnection::OnFrame(const nghttp2_frame& frame) {
   } else if (FastStream* stream = Find(frame.hd.stream_id)) {
     if (frame.hd.type == NGHTTP2_HEADERS) stream->OnHeadersEnd(EndsStream(frame));
     if (EndsStream(frame)) stream->OnRequestEnd();
+    if (frame.hd.type == NGHTTP2_RST_STREAM) stream->OnReset();
+  } else if (frame.hd.type == NGHTTP2_RST_STREAM) {
+    sent_replies_.OnReset(frame.hd.stream_id, frame.rst_stream.error_code, worker().loop());
   }
 }
 

@@ -17,6 +17,7 @@
 #include "service/transport/fast_stream.h"
 #include "service/transport/h2.h"
 #include "service/transport/relay.h"
+#include "service/transport/sent_replies.h"
 #include "service/transport/socket.h"
 #include "service/transport/worker.h"
 
@@ -70,6 +71,7 @@ class FastConnection final : public Connection {
 
   nghttp2_session* session() const { return session_.get(); }
   FastLane& lane() const { return lane_; }
+  SentReplies& sent_replies() { return sent_replies_; }
   bool in_batch() const { return in_batch_; }
   // When the latest batch was read.
   SteadyTime batch_time() const { return batch_time_; }
@@ -97,6 +99,7 @@ class FastConnection final : public Connection {
   H2Ptr<nghttp2_session> session_;
   std::vector<std::unique_ptr<FastStream>> streams_;
   std::unique_ptr<Relay> relay_;
+  SentReplies sent_replies_;
   // The stream that was used last, which saves most look-ups.
   FastStream* current_ = nullptr;
   // The one stream that may refer to the bytes of this batch.

@@ -52,6 +52,7 @@ bool FastStream::OnHeader(std::string_view name, std::string_view value) {
     Reset(NGHTTP2_ENHANCE_YOUR_CALM);
     return false;
   }
+  call_.from_envoy |= name.starts_with("x-envoy-");
   if (Interpret(call_.checker.OnField(name, value), value)) return true;
   Reset(NGHTTP2_PROTOCOL_ERROR);
   return false;
@@ -386,8 +387,18 @@ void FastStream::Recount() {
                             kStreamBytes + path_.size() + body_.capacity() + response_.capacity());
 }
 
+void FastStream::PassOnUndoToken() {
+  if (call_.reset_by_peer) {
+    PostUndo(worker().loop(), *call_.method, undo_token_);
+  } else {
+    call_.connection->sent_replies().Add(call_.id, call_.from_envoy, *call_.method, undo_token_);
+  }
+  undo_token_.clear();
+}
+
 // May destroy the stream.
 void FastStream::Release() {
+  if (!undo_token_.empty()) PassOnUndoToken();
   held_.reset();
   Trim(path_);
   Trim(body_);

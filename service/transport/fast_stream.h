@@ -36,6 +36,9 @@ class FastStream final : public UnaryCall {
   void KeepData();
   void OnRequestEnd();
 
+  // The peer has reset the stream, so it takes no reply. OnClosed follows.
+  void OnReset() { call_.reset_by_peer = true; }
+
   // The stream goes back to its connection, now or when its handler is done.
   void OnClosed();
 
@@ -51,6 +54,7 @@ class FastStream final : public UnaryCall {
 
   std::string_view request() const override { return call_.message; }
   Micros max_hold() const override;
+  void SetUndoToken(std::string_view token) override { undo_token_ = token; }
   void Reply(const google::protobuf::MessageLite& response, Micros hold) override;
   void Fail(const absl::Status& status) override;
 
@@ -98,6 +102,8 @@ class FastStream final : public UnaryCall {
     bool response_begun = false;
     bool seen_sending = false;
     bool closed = false;
+    bool reset_by_peer = false;
+    bool from_envoy = false;
   };
 
   static nghttp2_ssize ReadResponse(nghttp2_session* session, int32_t id, uint8_t* buffer,
@@ -117,6 +123,7 @@ class FastStream final : public UnaryCall {
   void SendResponse();
   void SendTrailers();
   void Recount();
+  void PassOnUndoToken();
   void Release();
   Micros TimeLeft(SteadyTime now) const;
   Worker& worker() const;
@@ -127,6 +134,7 @@ class FastStream final : public UnaryCall {
   std::string body_;
   Outbox response_;
   std::string status_message_;
+  std::string undo_token_;
   std::optional<HeldReply> held_;
 };
 

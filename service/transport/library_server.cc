@@ -38,7 +38,7 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
  public:
   LibraryCall(Worker& worker, UnaryMethod& method, grpc::CallbackServerContext& context,
               const grpc::ByteBuffer& request, grpc::ByteBuffer& response)
-      : worker_(worker), deadline_(context.deadline()), response_(response) {
+      : worker_(worker), method_(method), deadline_(context.deadline()), response_(response) {
     const bool readable = request.DumpToSingleSlice(&request_).ok();
     worker.loop().Post([this, &method, readable] {
       if (!readable) {
@@ -58,6 +58,8 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
   Micros max_hold() const override {
     return worker_.MaxHold(std::chrono::floor<Micros>(deadline_ - WallClock::now()));
   }
+
+  void SetUndoToken(std::string_view token) override { undo_token_ = token; }
 
   void Reply(const google::protobuf::MessageLite& response, Micros hold) override {
     const grpc::Slice bytes(response.SerializeAsString());
@@ -81,7 +83,10 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
   }
 
   void OnDone() override {
-    worker_.loop().Post([self = std::unique_ptr<LibraryCall>(this)] {});
+    worker_.loop().Post([self = std::unique_ptr<LibraryCall>(this)] {
+      // The library tells of no cancel that comes after it has written the reply.
+      if (self->cancelled_ && !self->undo_token_.empty()) self->method_.undo(self->undo_token_);
+    });
   }
 
  private:
@@ -91,10 +96,12 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
   }
 
   Worker& worker_;
+  UnaryMethod& method_;
   WallClock::time_point deadline_;
   grpc::Slice request_;
   grpc::ByteBuffer& response_;
   std::optional<HeldReply> held_;
+  std::string undo_token_;
   bool cancelled_ = false;
 };
 

@@ -106,12 +106,17 @@ std::vector<UnaryMethod> TestServer::Methods(Thread& thread) {
   for (const char* name : {"Echo", "Later", "Park", "Hold", "MaxHold", "Fill", "Fail"}) {
     methods.push_back({absl::StrCat("/test.Test/", name), [this, &thread, name](UnaryCall& call) {
                          const auto answer = [&call](std::string_view value, Micros hold) {
+                           call.SetUndoToken("token");
                            call.Reply(Message(value), hold);
                          };
                          if (!Handle(thread, name, call.request(), call.max_hold(), answer)) {
                            call.Fail(absl::NotFoundError(call.request()));
                          }
                        }});
+    methods.back().undo = [this](std::string_view token) {
+      CHECK_EQ(token, "token");
+      ++undone_;
+    };
   }
   return methods;
 }

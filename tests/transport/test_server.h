@@ -52,6 +52,9 @@ class TestServer {
 
   void AnswerParked();
 
+  // Every gRPC reply has an undo token. This counts those that were undone.
+  int undone() const { return undone_; }
+
  private:
   struct Thread {
     EventLoop loop;
@@ -68,6 +71,7 @@ class TestServer {
 
   std::array<Thread, 2> threads_;
   std::atomic<int> calls_{0};
+  std::atomic<int> undone_{0};
   std::optional<Transport> transport_;
   std::string grpc_;
   std::string http_;
