@@ -5,17 +5,23 @@ package(default_visibility = [
     "//service/state:__pkg__",
     "//service/store:__pkg__",
     "//service/store/redis:__pkg__",
+    "//service/upgrade:__pkg__",
     "//tests:__subpackages__",
 ])
 
 cc_library(
     name = "limit",
-    srcs = ["limit.cc"],
+    srcs = [
+        "bucket_name.cc",
+        "limit.cc",
+    ],
     hdrs = [
+        "bucket_name.h",
         "limit.h",
         "wide.h",
     ],
     deps = [
+        "//service/base:digest",
         "//service/base:time",
         "@deps//:absl",
     ],
@@ -25,6 +31,7 @@ cc_library(
     name = "algorithms",
     srcs = [
         "arithmetic.h",
+        "backlog.cc",
         "backlog.h",
         "bucket.cc",
         "concurrency.cc",

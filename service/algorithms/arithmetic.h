@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "service/algorithms/bucket.h"
@@ -19,28 +20,34 @@ struct Blocked {
 };
 
 struct Level {
-  int64_t remaining = 0;
+  // Whole units, rounded up.
+  int64_t used = 0;
   Micros reset_after{};
 };
 
-// One algorithm. `now` is on the clock that ClockOf names. Advance comes first;
-// the other methods take a bucket that it has brought to the same `now`.
+// A refund names a wall time, and marks are on the steady clock, which may be the store's. The two
+// are read up to a round trip apart.
+inline constexpr Micros kRefundTolerance = std::chrono::milliseconds(250);
+
+// Returns the steady time of the charge that `refund` undoes.
+inline Micros ChargedAt(const Charge& refund, Instant now) {
+  return now.steady - std::max(now.wall - refund.at, Micros::zero());
+}
+
+// One algorithm. A bucket is of that algorithm and of the limit's period, but may have
+// been charged under limits of any size.
 class Arithmetic {
  public:
-  // Lets time pass, and moves the bucket from the count and period that it
-  // records to `limit`. The caller then records the new ones.
-  virtual void Advance(const Limit& limit, Bucket& bucket, Micros now) const = 0;
-
-  // As if `pending` more units had been taken first.
+  // Answers as if `pending` more units had been taken first.
   virtual Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                        Micros now) const = 0;
+                        Instant now) const = 0;
 
-  // Takes a cost above zero, whether or not it fits. Returns the call's delay.
-  virtual Micros Take(const Charge& charge, Bucket& bucket, Micros now) const = 0;
+  // Takes a cost above zero, whether or not it `fits`. Returns the call's delay.
+  virtual Micros Take(const Charge& charge, bool fits, Bucket& bucket, Instant now) const = 0;
 
-  virtual void Refund(const Charge& charge, Bucket& bucket, Micros now) const = 0;
+  virtual void Refund(const Charge& charge, Bucket& bucket, Instant now) const = 0;
 
-  virtual Level Read(const Limit& limit, const Bucket& bucket, Micros now) const = 0;
+  virtual Level Read(const Limit& limit, const Bucket& bucket, Instant now) const = 0;
 
  protected:
   ~Arithmetic() = default;
@@ -54,9 +61,10 @@ const Arithmetic& SlidingCounter();
 const Arithmetic& LeakyBucket();
 const Arithmetic& Concurrency();
 
-// Frees the slot that `charge` names, or starts its term anew. False if the
-// advanced concurrency bucket does not hold it.
-bool ReleaseLease(const Charge& charge, Bucket& bucket);
-bool RenewLease(const Charge& charge, Bucket& bucket, Micros now);
+// Frees the slot that `charge` names. Returns false if the bucket does not hold it.
+bool ReleaseLease(const Charge& charge, Bucket& bucket, Instant now);
+
+// Moves a fixed window that is not fresh to the present one, if the wall clock has stepped.
+void FollowWallClock(const Limit& limit, Bucket& bucket, Instant now);
 
 }  // namespace penstock

@@ -23,4 +23,12 @@ size_t Marks::heap_bytes() const {
   return marks_.capacity() > kInline ? marks_.capacity() * sizeof(Mark) : 0;
 }
 
+void ShiftSteadyTimes(Bucket& bucket, Micros ahead) {
+  if (bucket.full_at == Micros::zero()) return;
+  bucket.written_at += ahead;
+  if (bucket.algorithm == Algorithm::kFixedWindow) return;
+  bucket.full_at += ahead;
+  for (size_t i = 0; i < bucket.marks.view().size(); ++i) bucket.marks[i].at += ahead;
+}
+
 }  // namespace penstock

@@ -10,7 +10,7 @@
 
 namespace penstock {
 
-// A moment on the steady clock, and a number whose meaning is the algorithm's.
+// A moment on the clock that ClockOf names, and a number whose meaning is the algorithm's.
 struct Mark {
   Micros at{};
   int64_t value = 0;
@@ -26,6 +26,7 @@ class Marks {
   }
   bool empty() const { return marks_.empty(); }
   Mark& back() { return marks_.back(); }
+  Mark& operator[](size_t index) { return marks_[dropped_ + index]; }
 
   void PushBack(Mark mark) { marks_.push_back(mark); }
   void Insert(size_t index, Mark mark);
@@ -46,26 +47,38 @@ class Marks {
   size_t dropped_ = 0;
 };
 
+// Bucket::busy_ms stops here, which means "for too long to tell".
+inline constexpr int32_t kLongestBusyMs = (1 << 26) - 1;
+
 // What one key has used of one limit. A default one is fresh: it has used
 // nothing. Each algorithm's file says what `amount` and `marks` mean to it.
 struct Bucket {
   Algorithm algorithm = Algorithm::kTokenBucket;
+  // The size of the group of limits that last charged it. See bucket_name.h.
+  uint8_t group_size = 1;
+  // Token and leaky buckets only: for how long it had not been fresh, at `written_at`.
+  int32_t busy_ms = 0;
   // From then on it equals a fresh one. On the clock that ClockOf names.
   Micros full_at{};
   int64_t amount = 0;
-  // The limit that it was last charged under.
-  int64_t count = 0;
-  Micros period{};
+  // Token and leaky buckets only: the units that drain in each period.
+  int64_t rate = 0;
+  // When a charge last changed it, on the steady clock.
+  Micros written_at{};
   Marks marks;
 };
 
-// Fixed windows follow the wall clock, and everything else the steady one.
+// Fixed windows follow the wall clock, and everything else the steady one. A window
+// is kept for as long as a recent step of the wall clock may yet be put back.
 constexpr Micros ClockOf(Algorithm algorithm, Instant now) {
-  return algorithm == Algorithm::kFixedWindow ? now.wall : now.steady;
+  return algorithm == Algorithm::kFixedWindow ? now.wall - now.recent_step : now.steady;
 }
 
 inline bool IsFresh(const Bucket& bucket, Instant now) {
   return bucket.full_at <= ClockOf(bucket.algorithm, now);
 }
+
+// Moves a bucket to a steady clock that is `ahead` of its own.
+void ShiftSteadyTimes(Bucket& bucket, Micros ahead);
 
 }  // namespace penstock

@@ -19,7 +19,7 @@ enum class Action : uint8_t {
   kTakeAlways = 3,
   // Only asks whether the cost would fit.
   kLook = 4,
-  // Gives back up to the cost. Always fits.
+  // Gives back up to the cost, as far as it is still counted. Always fits.
   kRefund = 5,
   // Makes the bucket fresh. Always fits.
   kReset = 6,
@@ -27,6 +27,15 @@ enum class Action : uint8_t {
   kRelease = 7,
   kRenew = 8,
 };
+
+// Whether the action can add to a bucket's use.
+constexpr bool MayTake(Action action) {
+  return action == Action::kTakeIfAdmitted || action == Action::kTakeIfItFits ||
+         action == Action::kTakeUnlessInDebt || action == Action::kTakeAlways;
+}
+
+// Whether the action asks if a cost fits, and so can be refused.
+constexpr bool AsksForRoom(Action action) { return MayTake(action) || action == Action::kLook; }
 
 // How a charge that does not fit bears on the call.
 enum class Vote : uint8_t {
@@ -50,16 +59,24 @@ struct Charge {
   int64_t lease = 0;
   // Leaky bucket only: a turn further off than this does not fit.
   Micros max_delay = kNever;
+  // Refunds only: the wall time, below 2^53, of the charge to undo. Zero means the newest use.
+  Micros at{};
   Action action = Action::kTakeIfAdmitted;
   Vote vote = Vote::kVeto;
   // Kept in this instance even when there is a shared store.
   bool local = false;
+  // Whether the operator has named the caller, whose bucket is then forgotten last.
+  bool named = false;
+  // How many limits are in its group, all of which the call must charge. See bucket_name.h.
+  uint8_t group_size = 1;
 };
 
-// What became of a charge. All but `fits` and `delay` describe the bucket as
+// What became of a charge. All but `fits`, `taken` and `delay` describe the bucket as
 // the call left it. Spans count from the moment of the decision.
 struct Outcome {
   bool fits = true;
+  // Whether the cost was added to the bucket's use.
+  bool taken = false;
   // Whole units, rounded down. Negative in an overdraft or in debt.
   int64_t remaining = 0;
   // Until the limit is full again; for a fixed window, until the window ends.

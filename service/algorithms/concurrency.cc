@@ -16,47 +16,42 @@ size_t EndedBy(const Bucket& bucket, Micros time) {
   return std::ranges::upper_bound(slots, time, {}, &Mark::at) - slots.begin();
 }
 
+std::span<const Mark> Held(const Bucket& bucket, Instant now) {
+  return bucket.marks.view().subspan(EndedBy(bucket, now.steady));
+}
+
 void SetFullAt(Bucket& bucket) {
   bucket.full_at = bucket.marks.empty() ? Micros::zero() : bucket.marks.back().at;
 }
 
-void Hold(const Charge& charge, Bucket& bucket, Micros now) {
-  const Micros end = now + charge.limit.period;
-  bucket.marks.Insert(EndedBy(bucket, end), {.at = end, .value = charge.lease});
-  SetFullAt(bucket);
-}
-
 class ConcurrencyArithmetic final : public Arithmetic {
  public:
-  // A lowered limit takes no slot from its holder.
-  void Advance(const Limit& /*limit*/, Bucket& bucket, Micros now) const override {
-    bucket.marks.DropFront(EndedBy(bucket, now));
-  }
-
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Micros now) const override {
+                Instant now) const override {
     const int64_t room =
         charge.limit.count - std::min<int64_t>(charge.cost, 1) - std::min<int64_t>(pending, 1);
     if (room < 0) return {.until = kNever};
-    const auto slots = bucket.marks.view();
+    const auto slots = Held(bucket, now);
     const int64_t excess = std::ssize(slots) - room;
     if (excess <= 0) return {};
-    return {.until = std::min(slots[excess - 1].at - now, kRetryHint)};
+    return {.until = std::min(slots[excess - 1].at - now.steady, kRetryHint)};
   }
 
-  Micros Take(const Charge& charge, Bucket& bucket, Micros now) const override {
-    Hold(charge, bucket, now);
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+    const Micros end = now.steady + charge.limit.period;
+    bucket.marks.DropFront(EndedBy(bucket, now.steady));
+    bucket.marks.Insert(EndedBy(bucket, end), {.at = end, .value = charge.lease});
+    SetFullAt(bucket);
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Micros /*now*/) const override {
-    ReleaseLease(charge, bucket);
+  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+    ReleaseLease(charge, bucket, now);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Micros now) const override {
-    const int64_t held = std::ssize(bucket.marks.view());
-    return {.remaining = std::max<int64_t>(limit.count - held, 0),
-            .reset_after = std::max(bucket.full_at - now, Micros::zero())};
+  Level Read(const Limit& /*limit*/, const Bucket& bucket, Instant now) const override {
+    return {.used = std::ssize(Held(bucket, now)),
+            .reset_after = std::max(bucket.full_at - now.steady, Micros::zero())};
   }
 };
 
@@ -67,18 +62,13 @@ const Arithmetic& Concurrency() {
   return kArithmetic;
 }
 
-bool ReleaseLease(const Charge& charge, Bucket& bucket) {
+bool ReleaseLease(const Charge& charge, Bucket& bucket, Instant now) {
+  bucket.marks.DropFront(EndedBy(bucket, now.steady));
   const auto slots = bucket.marks.view();
   const auto slot = std::ranges::find(slots, charge.lease, &Mark::value);
   if (slot == slots.end()) return false;
   bucket.marks.Erase(slot - slots.begin());
   SetFullAt(bucket);
-  return true;
-}
-
-bool RenewLease(const Charge& charge, Bucket& bucket, Micros now) {
-  if (!ReleaseLease(charge, bucket)) return false;
-  Hold(charge, bucket, now);
   return true;
 }
 

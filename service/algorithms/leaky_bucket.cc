@@ -9,46 +9,34 @@
 namespace penstock {
 namespace {
 
-using backlog::Parts;
-using backlog::TimeToDrain;
-
 class LeakyBucketArithmetic final : public Arithmetic {
  public:
-  void Advance(const Limit& limit, Bucket& bucket, Micros now) const override {
-    backlog::MoveTo(limit, bucket, now);
-  }
-
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Micros now) const override {
+                Instant now) const override {
     const Limit& limit = charge.limit;
-    if (charge.cost > std::max(limit.count, Capacity(limit))) {
-      return {.until = kNever};
-    }
+    if (charge.cost > std::max(limit.count, Capacity(limit))) return {.until = kNever};
+    const Backlog ahead = BacklogOf(limit, bucket, now.steady);
     const Wide longest_line =
         charge.cost == 0
             ? Parts(limit, Capacity(limit))
-            : std::min(Parts(limit, limit.queue), Wide{charge.max_delay.count()} * limit.count);
+            : std::min(Parts(limit, limit.queue), Wide{charge.max_delay.count()} * ahead.rate);
     const Wide room = longest_line - Parts(limit, pending);
     if (room < 0) return {.until = kNever};
-    return {.until = TimeToDrain(limit, backlog::Get(bucket, now) - room)};
+    return {.until = ahead.TimeToFallTo(room)};
   }
 
-  Micros Take(const Charge& charge, Bucket& bucket, Micros now) const override {
-    const Limit& limit = charge.limit;
-    const Wide ahead = backlog::Get(bucket, now);
-    backlog::Set(limit, ahead + Parts(limit, charge.cost), bucket, now);
-    return TimeToDrain(limit, ahead);
+  Micros Take(const Charge& charge, bool fits, Bucket& bucket, Instant now) const override {
+    const Backlog ahead = BacklogOf(charge.limit, bucket, now.steady);
+    AddToBacklog(charge, fits, ahead, bucket, now.steady);
+    return ahead.TimeToFallTo(0);
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Micros now) const override {
-    const Limit& limit = charge.limit;
-    backlog::Set(limit, backlog::Get(bucket, now) - Parts(limit, charge.cost), bucket, now);
+  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+    RefundBacklog(charge, bucket, now);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Micros now) const override {
-    const int64_t places = Capacity(limit) - backlog::Units(limit, backlog::Get(bucket, now));
-    return {.remaining = limit.runs_into_debt ? places : std::max<int64_t>(places, 0),
-            .reset_after = std::max(bucket.full_at - now, Micros::zero())};
+  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+    return ReadBacklog(limit, bucket, now.steady);
   }
 };
 

@@ -1,58 +1,70 @@
 #include "service/algorithms/ledger.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "service/algorithms/arithmetic.h"
 
 namespace penstock::ledger {
 namespace {
 
-int64_t Total(const Bucket& bucket) {
-  return bucket.marks.empty() ? bucket.amount : bucket.marks.view().back().value;
+size_t CountBefore(const Bucket& bucket, Micros time) {
+  const auto marks = bucket.marks.view();
+  // The usual answer, found without touching the middle of a long log.
+  if (marks.empty() || marks.front().at >= time) return 0;
+  return std::ranges::lower_bound(marks, time, {}, &Mark::at) - marks.begin();
 }
 
-// Keeps the totals of a bucket that is never idle from overflowing.
-void RestartTotals(Bucket& bucket) {
-  Marks restarted;
-  for (const Mark& mark : bucket.marks.view()) {
-    restarted.PushBack({.at = mark.at, .value = mark.value - bucket.amount});
-  }
-  bucket.marks = std::move(restarted);
-  bucket.amount = 0;
+int64_t TotalOfFirst(const Bucket& bucket, size_t count) {
+  return count == 0 ? bucket.amount : bucket.marks.view()[count - 1].value;
+}
+
+void SubtractFrom(size_t index, int64_t units, Bucket& bucket) {
+  for (; index < bucket.marks.view().size(); ++index) bucket.marks[index].value -= units;
 }
 
 }  // namespace
 
-int64_t Used(const Bucket& bucket) { return Total(bucket) - bucket.amount; }
-
-int64_t UsedBefore(const Bucket& bucket, Micros time) {
-  const auto marks = bucket.marks.view();
-  // The usual answer, found without touching the middle of a long log.
-  if (marks.empty() || marks.front().at >= time) return 0;
-  const auto end = std::ranges::lower_bound(marks, time, {}, &Mark::at);
-  return std::prev(end)->value - bucket.amount;
+int64_t TotalBefore(const Bucket& bucket, Micros time) {
+  return TotalOfFirst(bucket, CountBefore(bucket, time));
 }
 
-Micros TimeOfUnit(const Bucket& bucket, int64_t n) {
+Micros TimeOfTotal(const Bucket& bucket, int64_t total) {
   const auto marks = bucket.marks.view();
-  return std::ranges::lower_bound(marks, bucket.amount + n, {}, &Mark::value)->at;
+  return std::ranges::lower_bound(marks, total, {}, &Mark::value)->at;
 }
 
 void Record(int64_t units, Micros now, Micros join_from, Bucket& bucket) {
-  if (bucket.amount > kMaxUsed) RestartTotals(bucket);
-  const Mark mark = {.at = now, .value = Total(bucket) + units};
-  if (!bucket.marks.empty() && bucket.marks.back().at >= join_from) {
+  // Keeps the totals of a bucket that is never idle from overflowing.
+  if (bucket.amount > kMaxUsed) SubtractFrom(0, std::exchange(bucket.amount, 0), bucket);
+  const Mark mark = {.at = now, .value = std::min(Total(bucket) + units, bucket.amount + kMaxUsed)};
+  if (!bucket.marks.empty() &&
+      (bucket.marks.back().at >= join_from || mark.value == Total(bucket))) {
     bucket.marks.back() = mark;
   } else {
     bucket.marks.PushBack(mark);
   }
-  ForgetOldest(Used(bucket) - kMaxUsed, bucket);
 }
 
-void ForgetOldest(int64_t units, Bucket& bucket) {
-  if (units <= 0) return;
-  bucket.amount = std::min(bucket.amount + units, Total(bucket));
+void ForgetBefore(Micros time, Bucket& bucket) {
+  const size_t count = CountBefore(bucket, time);
+  if (count == 0) return;
+  bucket.amount = TotalOfFirst(bucket, count);
+  bucket.marks.DropFront(count);
+}
+
+void ForgetAt(int64_t units, Micros time, Micros joined_until, Bucket& bucket) {
   const auto marks = bucket.marks.view();
-  const auto kept = std::ranges::upper_bound(marks, bucket.amount, {}, &Mark::value);
-  bucket.marks.DropFront(kept - marks.begin());
+  size_t index = CountBefore(bucket, time);
+  const Micros to_next = index < marks.size() ? marks[index].at - time : kNever;
+  if (to_next >= joined_until - time) {
+    const Micros to_previous = index > 0 ? time - marks[index - 1].at : kNever;
+    if (std::min(to_previous, to_next) > kRefundTolerance) return;
+    if (to_previous < to_next) --index;
+  }
+  const int64_t held = marks[index].value - TotalOfFirst(bucket, index);
+  SubtractFrom(index, std::min(units, held), bucket);
+  if (units >= held) bucket.marks.Erase(index);
 }
 
 void ForgetNewest(int64_t units, Bucket& bucket) {

@@ -11,19 +11,26 @@
 // a binary one.
 namespace penstock::ledger {
 
-int64_t Used(const Bucket& bucket);
+inline int64_t Total(const Bucket& bucket) {
+  return bucket.marks.empty() ? bucket.amount : bucket.marks.view().back().value;
+}
 
-// The units recorded before `time`.
-int64_t UsedBefore(const Bucket& bucket, Micros time);
+// Returns the running total just before `time`.
+int64_t TotalBefore(const Bucket& bucket, Micros time);
 
-// When the n-th oldest unit was recorded, for n from 1 to Used.
-Micros TimeOfUnit(const Bucket& bucket, int64_t n);
+// Returns when the running total reached `total`, which is above `amount` and at most Total.
+Micros TimeOfTotal(const Bucket& bucket, int64_t total);
 
-// Joins the newest mark if that is no older than `join_from`.
+// The units join the newest mark if that is no older than `join_from`.
 void Record(int64_t units, Micros now, Micros join_from, Bucket& bucket);
 
-// Both take any number of units, and stop at none left.
-void ForgetOldest(int64_t units, Bucket& bucket);
+void ForgetBefore(Micros time, Bucket& bucket);
+
+// Takes any number of units, and stops at none left.
 void ForgetNewest(int64_t units, Bucket& bucket);
+
+// Takes up to `units` from the one mark that holds a call made at `time`: the next mark if that is
+// before `joined_until`, or else the nearest within kRefundTolerance.
+void ForgetAt(int64_t units, Micros time, Micros joined_until, Bucket& bucket);
 
 }  // namespace penstock::ledger

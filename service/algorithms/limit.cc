@@ -1,5 +1,8 @@
 #include "service/algorithms/limit.h"
 
+#include <algorithm>
+#include <chrono>
+
 #include "absl/strings/str_cat.h"
 #include "service/algorithms/wide.h"
 
@@ -62,6 +65,32 @@ int64_t Capacity(const Limit& limit) {
     return limit.burst;
   }
   return limit.count;
+}
+
+Micros WindowEnd(const Limit& limit, Micros wall) {
+  namespace chrono = std::chrono;
+  if (limit.calendar == Calendar::kNone) {
+    return wall - wall % limit.period + limit.period;
+  }
+  const chrono::sys_days today(chrono::floor<chrono::days>(wall));
+  const chrono::year_month_day date(today);
+  chrono::sys_days end;
+  if (limit.calendar == Calendar::kWeek) {
+    end = today - (chrono::weekday(today) - chrono::Monday) + chrono::weeks(1);
+  } else if (limit.calendar == Calendar::kMonth) {
+    end = date.year() / date.month() / 1 + chrono::months(1);
+  } else {
+    end = (date.year() + chrono::years(1)) / chrono::January / 1;
+  }
+  return end.time_since_epoch();
+}
+
+int64_t MostUsedWithoutDebt(const Limit& limit) {
+  if (limit.algorithm != Algorithm::kLeakyBucket || limit.runs_into_debt || limit.count == 0) {
+    return FullBalance(limit);
+  }
+  // A leaky bucket admits a call that costs more than its queue holds.
+  return limit.queue + std::max(limit.count, Capacity(limit));
 }
 
 int64_t FullBalance(const Limit& limit) {

@@ -38,7 +38,7 @@ struct Limit {
   // Fixed window only.
   Calendar calendar = Calendar::kNone;
   // Whether it is ever charged past what it holds, as meters and descriptor
-  // files are. Otherwise use beyond that, left by an earlier limit, is dropped.
+  // files are. Only a leaky bucket needs to know, to tell debt from a costly call.
   bool runs_into_debt = false;
   // Sliding counter only.
   int32_t slots = 6;
@@ -59,11 +59,30 @@ struct Limit {
 // Whether it counts slots that calls hold, and not a rate.
 constexpr bool IsSlot(const Limit& limit) { return limit.algorithm == Algorithm::kConcurrency; }
 
+// Whether its use drains evenly, as backlog.h describes.
+constexpr bool Drains(Algorithm algorithm) {
+  return algorithm == Algorithm::kTokenBucket || algorithm == Algorithm::kLeakyBucket;
+}
+
+// Whether it keeps its use in order of time, as ledger.h describes.
+constexpr bool HasLedger(Algorithm algorithm) {
+  return algorithm == Algorithm::kSlidingLog || algorithm == Algorithm::kSlidingCounter;
+}
+
 // Says in a rule file's words which bound `limit` breaks.
 absl::Status Validate(const Limit& limit);
 
 // The most units that a full bucket admits at once.
 int64_t Capacity(const Limit& limit);
+
+// The instances of a fleet see a window begin up to this far apart.
+inline constexpr Micros kWindowTolerance = std::chrono::seconds(1);
+
+// Returns the wall time at which the fixed window that holds `wall` ends.
+Micros WindowEnd(const Limit& limit, Micros wall);
+
+// Returns the use above which Remaining is negative.
+int64_t MostUsedWithoutDebt(const Limit& limit);
 
 // What remains of a full bucket: its capacity less any overdraft.
 int64_t FullBalance(const Limit& limit);

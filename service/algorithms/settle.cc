@@ -4,6 +4,7 @@
 #include <array>
 
 #include "service/algorithms/arithmetic.h"
+#include "service/algorithms/bucket_name.h"
 
 namespace penstock {
 namespace {
@@ -22,7 +23,16 @@ class Entry {
         bucket_(bucket),
         outcome_(outcome),
         arithmetic_(ArithmeticOf(charge.limit.algorithm)),
-        now_(ClockOf(charge.limit.algorithm, now)) {}
+        now_(now) {}
+
+  // Lets time pass. It comes before the other steps.
+  void Advance() {
+    if (bucket_.algorithm != charge_.limit.algorithm || IsFresh(bucket_, now_)) {
+      Empty();
+    } else if (bucket_.algorithm == Algorithm::kFixedWindow) {
+      FollowWallClock(charge_.limit, bucket_, now_);
+    }
+  }
 
   // Does all that does not wait for the verdict.
   void Begin(int64_t pending) {
@@ -37,7 +47,7 @@ class Entry {
         if (Check(pending)) Take();
         break;
       case Action::kTakeUnlessInDebt:
-        if (Check(pending) || !IsInDebt()) Take();
+        if (Check(pending) || Used() <= MostUsedWithoutDebt(charge_.limit)) Take();
         break;
       case Action::kTakeAlways:
         Check(pending);
@@ -50,10 +60,9 @@ class Entry {
         Empty();
         break;
       case Action::kRelease:
-        outcome_.fits = ReleaseLease(charge_, bucket_);
-        break;
       case Action::kRenew:
-        outcome_.fits = RenewLease(charge_, bucket_, now_);
+        outcome_.fits = ReleaseLease(charge_, bucket_, now_);
+        if (outcome_.fits && charge_.action == Action::kRenew) Add(charge_, /*fits=*/true);
         break;
     }
     if (charge_.action != Action::kTakeIfAdmitted) Read();
@@ -66,32 +75,29 @@ class Entry {
   }
 
   void ExplainRefusal(int64_t pending) {
-    if (charge_.action > Action::kLook) return;
+    if (!AsksForRoom(charge_.action)) return;
     const Blocked blocked = arithmetic_.Check(charge_, pending, bucket_, now_);
     outcome_.blocked_from = blocked.from;
     outcome_.blocked_until = blocked.until;
   }
 
- private:
-  void Empty() {
-    const Limit& limit = charge_.limit;
-    bucket_.algorithm = limit.algorithm;
-    bucket_.full_at = Micros::zero();
-    bucket_.amount = 0;
-    bucket_.count = limit.count;
-    bucket_.period = limit.period;
-    if (!bucket_.marks.empty()) bucket_.marks.Clear();
+  int64_t Used() const { return arithmetic_.Read(charge_.limit, bucket_, now_).used; }
+
+  void RaiseTo(int64_t units) {
+    Charge missing = charge_;
+    missing.cost = units - Used();
+    if (missing.cost > 0) Add(missing, /*fits=*/false);
+    bucket_.group_size = charge_.group_size;
   }
 
-  void Advance() {
-    const Limit& limit = charge_.limit;
-    if (bucket_.algorithm != limit.algorithm || bucket_.full_at <= now_) {
-      Empty();
-      return;
-    }
-    arithmetic_.Advance(limit, bucket_, now_);
-    bucket_.count = limit.count;
-    bucket_.period = limit.period;
+ private:
+  void Empty() {
+    bucket_.algorithm = charge_.limit.algorithm;
+    bucket_.group_size = charge_.group_size;
+    bucket_.busy_ms = 0;
+    bucket_.full_at = bucket_.written_at = Micros::zero();
+    bucket_.amount = bucket_.rate = 0;
+    if (!bucket_.marks.empty()) bucket_.marks.Clear();
   }
 
   bool Check(int64_t pending) {
@@ -99,16 +105,26 @@ class Entry {
     return outcome_.fits;
   }
 
-  void Take() {
-    if (charge_.cost == 0) return;
-    outcome_.delay = arithmetic_.Take(charge_, bucket_, now_);
+  Micros Add(const Charge& charge, bool fits) {
+    const Micros delay = arithmetic_.Take(charge, fits, bucket_, now_);
+    bucket_.written_at = now_.steady;
+    bucket_.group_size = charge.group_size;
+    return delay;
   }
 
-  bool IsInDebt() const { return arithmetic_.Read(charge_.limit, bucket_, now_).remaining < 0; }
+  void Take() {
+    if (charge_.cost == 0) return;
+    outcome_.taken = true;
+    outcome_.delay = Add(charge_, outcome_.fits);
+  }
 
   void Read() {
     const Level level = arithmetic_.Read(charge_.limit, bucket_, now_);
-    outcome_.remaining = level.remaining;
+    outcome_.remaining = FullBalance(charge_.limit) - level.used;
+    if (outcome_.remaining < 0 && bucket_.rate <= charge_.limit.count &&
+        level.used <= MostUsedWithoutDebt(charge_.limit)) {
+      outcome_.remaining = 0;
+    }
     outcome_.reset_after = level.reset_after;
   }
 
@@ -116,8 +132,28 @@ class Entry {
   Bucket& bucket_;
   Outcome& outcome_;
   const Arithmetic& arithmetic_;
-  const Micros now_;
+  const Instant now_;
 };
+
+// When a group has grown or shrunk, its ranks may have moved, so each of its
+// buckets starts from the highest use among them.
+void LevelGroup(std::span<const Charge> charges, std::span<Bucket* const> buckets, size_t member,
+                Instant now) {
+  const auto for_each_member = [&](auto visit) {
+    Outcome unused;
+    for (size_t i = 0; i < charges.size(); ++i) {
+      if (!AreInOneGroup(charges[i].bucket, charges[member].bucket)) continue;
+      visit(Entry(charges[i], *buckets[i], unused, now));
+    }
+  };
+  int64_t highest = 0;
+  for_each_member([&](Entry entry) {
+    entry.Advance();
+    highest = std::max(highest, entry.Used());
+  });
+  if (buckets[member]->group_size == charges[member].group_size) return;
+  for_each_member([&](Entry entry) { entry.RaiseTo(highest); });
+}
 
 // The costs of the earlier charges on the same bucket that `counts` accepts.
 template <typename Predicate>
@@ -153,8 +189,11 @@ bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, I
   const auto awaits_verdict = [&](size_t i) {
     return charges[i].action == Action::kTakeIfAdmitted && outcomes[i].fits;
   };
-  const auto takes = [&](size_t i) { return charges[i].action < Action::kLook; };
+  const auto takes = [&](size_t i) { return MayTake(charges[i].action); };
 
+  for (size_t i = 0; i < charges.size(); ++i) {
+    if (charges[i].group_size > 1) LevelGroup(charges, buckets, i, now);
+  }
   for (size_t i = 0; i < charges.size(); ++i) {
     entry(i).Begin(CostsAhead(charges, buckets, i, awaits_verdict));
   }

@@ -13,8 +13,7 @@ namespace penstock {
 //
 // `buckets[i]` is the state of `charges[i]`, changed in place, and `outcomes[i]`
 // receives what became of it. Charges on one bucket share a pointer and count
-// one after the other. Every bucket must be kept afterwards, even on a refusal
-// or a look: it may have moved to a changed limit.
+// one after the other. No look or refusal lowers a bucket's use or changes its rate.
 bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, Instant now,
             std::span<Outcome> outcomes);
 

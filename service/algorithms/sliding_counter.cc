@@ -23,34 +23,19 @@ Micros TimeAt(const Limit& limit, int64_t slot, int64_t offset = 0) {
   return Micros(((slot * Width(limit)) + offset + limit.slots - 1) / limit.slots);
 }
 
-// The units in the slot that is sliding out, and how much of its width is left.
-struct Leaving {
-  int64_t units;
-  int64_t overlap;
-};
-
-Leaving LeavingSlot(const Limit& limit, const Bucket& bucket, Micros now) {
-  const int64_t next = SlotAt(limit, now) + 1;
-  return {.units = ledger::UsedBefore(bucket, TimeAt(limit, next - limit.slots)),
-          .overlap = (next * Width(limit)) - (now.count() * limit.slots)};
+// Returns the start of the slot that is sliding out.
+Micros WindowStart(const Limit& limit, Micros now) {
+  return TimeAt(limit, SlotAt(limit, now) - limit.slots);
 }
 
 // Rounded up, which compares with a whole limit just as the fraction would.
 int64_t Estimate(const Limit& limit, const Bucket& bucket, Micros now) {
-  const Leaving leaving = LeavingSlot(limit, bucket, now);
-  const Wide weighted = DivideUp(Wide{leaving.units} * leaving.overlap, Width(limit));
-  return ledger::Used(bucket) - leaving.units + static_cast<int64_t>(weighted);
-}
-
-void CutToLimit(const Limit& limit, Bucket& bucket, Micros now) {
-  const int64_t used = ledger::Used(bucket);
-  if (used <= limit.count) return;
-  const Leaving leaving = LeavingSlot(limit, bucket, now);
-  const int64_t room = limit.count - (used - leaving.units);
-  const Wide room_when_weighted =
-      room <= 0 ? room : DivideDown(Wide{room} * Width(limit), leaving.overlap);
-  if (leaving.units <= room_when_weighted) return;
-  ledger::ForgetOldest(leaving.units - static_cast<int64_t>(room_when_weighted), bucket);
+  const int64_t next = SlotAt(limit, now) + 1;
+  const int64_t before_whole_slots = ledger::TotalBefore(bucket, TimeAt(limit, next - limit.slots));
+  const int64_t leaving = before_whole_slots - ledger::TotalBefore(bucket, WindowStart(limit, now));
+  const int64_t overlap = (next * Width(limit)) - (now.count() * limit.slots);
+  const Wide weighted = DivideUp(Wide{leaving} * overlap, Width(limit));
+  return ledger::Total(bucket) - before_whole_slots + static_cast<int64_t>(weighted);
 }
 
 void SetFullAt(const Limit& limit, Bucket& bucket) {
@@ -61,45 +46,45 @@ void SetFullAt(const Limit& limit, Bucket& bucket) {
 
 class SlidingCounterArithmetic final : public Arithmetic {
  public:
-  void Advance(const Limit& limit, Bucket& bucket, Micros now) const override {
-    const Micros start = TimeAt(limit, SlotAt(limit, now) - limit.slots);
-    ledger::ForgetOldest(ledger::UsedBefore(bucket, start), bucket);
-    if (!limit.runs_into_debt) CutToLimit(limit, bucket, now);
-    SetFullAt(limit, bucket);
-  }
-
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Micros now) const override {
+                Instant now) const override {
     const Limit& limit = charge.limit;
     const int64_t room = limit.count - charge.cost - pending;
     if (room < 0) return {.until = kNever};
-    const int64_t excess = ledger::Used(bucket) - room;
-    if (excess <= 0) return {};
+    const int64_t must_leave = ledger::Total(bucket) - room;
+    if (must_leave <= bucket.amount) return {};
 
-    // The excess is gone partway through the sliding out of this slot.
-    const int64_t slot = SlotAt(limit, ledger::TimeOfUnit(bucket, excess));
-    const int64_t before = ledger::UsedBefore(bucket, TimeAt(limit, slot));
-    const int64_t within = ledger::UsedBefore(bucket, TimeAt(limit, slot + 1)) - before;
+    // That much has left partway through the sliding out of this slot.
+    const int64_t slot = SlotAt(limit, ledger::TimeOfTotal(bucket, must_leave));
+    const int64_t before = ledger::TotalBefore(bucket, TimeAt(limit, slot));
+    const int64_t within = ledger::TotalBefore(bucket, TimeAt(limit, slot + 1)) - before;
     const auto offset =
-        static_cast<int64_t>(DivideUp(Wide{excess - before} * Width(limit), within));
-    return {.until = std::max(TimeAt(limit, slot + limit.slots, offset) - now, Micros::zero())};
+        static_cast<int64_t>(DivideUp(Wide{must_leave - before} * Width(limit), within));
+    const Micros left_at = TimeAt(limit, slot + limit.slots, offset);
+    return {.until = std::max(left_at - now.steady, Micros::zero())};
   }
 
-  Micros Take(const Charge& charge, Bucket& bucket, Micros now) const override {
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
     const Limit& limit = charge.limit;
-    ledger::Record(charge.cost, now, TimeAt(limit, SlotAt(limit, now)), bucket);
+    ledger::ForgetBefore(WindowStart(limit, now.steady), bucket);
+    ledger::Record(charge.cost, now.steady, TimeAt(limit, SlotAt(limit, now.steady)), bucket);
     SetFullAt(limit, bucket);
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Micros /*now*/) const override {
-    ledger::ForgetNewest(charge.cost, bucket);
-    SetFullAt(charge.limit, bucket);
+  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+    const Limit& limit = charge.limit;
+    if (charge.at == Micros::zero()) {
+      ledger::ForgetNewest(charge.cost, bucket);
+    } else if (const Micros at = ChargedAt(charge, now); at >= WindowStart(limit, now.steady)) {
+      ledger::ForgetAt(charge.cost, at, TimeAt(limit, SlotAt(limit, at) + 1), bucket);
+    }
+    SetFullAt(limit, bucket);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Micros now) const override {
-    return {.remaining = limit.count - Estimate(limit, bucket, now),
-            .reset_after = std::max(bucket.full_at - now, Micros::zero())};
+  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+    return {.used = Estimate(limit, bucket, now.steady),
+            .reset_after = std::max(bucket.full_at - now.steady, Micros::zero())};
   }
 };
 

@@ -13,40 +13,41 @@ void SetFullAt(const Limit& limit, Bucket& bucket) {
   bucket.full_at = bucket.marks.empty() ? Micros::zero() : bucket.marks.back().at + limit.period;
 }
 
+Micros WindowStart(const Limit& limit, Instant now) {
+  return now.steady - limit.period + Micros(1);
+}
+
 class SlidingLogArithmetic final : public Arithmetic {
  public:
-  void Advance(const Limit& limit, Bucket& bucket, Micros now) const override {
-    const Micros start = now - limit.period + Micros(1);
-    ledger::ForgetOldest(ledger::UsedBefore(bucket, start), bucket);
-    if (!limit.runs_into_debt) {
-      ledger::ForgetOldest(ledger::Used(bucket) - limit.count, bucket);
-    }
-    SetFullAt(limit, bucket);
-  }
-
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Micros now) const override {
+                Instant now) const override {
     const int64_t room = charge.limit.count - charge.cost - pending;
     if (room < 0) return {.until = kNever};
-    const int64_t excess = ledger::Used(bucket) - room;
-    if (excess <= 0) return {};
-    return {.until = ledger::TimeOfUnit(bucket, excess) + charge.limit.period - now};
+    const int64_t must_leave = ledger::Total(bucket) - room;
+    if (must_leave <= bucket.amount) return {};
+    const Micros leaves_at = ledger::TimeOfTotal(bucket, must_leave) + charge.limit.period;
+    return {.until = std::max(leaves_at - now.steady, Micros::zero())};
   }
 
-  Micros Take(const Charge& charge, Bucket& bucket, Micros now) const override {
-    ledger::Record(charge.cost, now, /*join_from=*/now, bucket);
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+    ledger::ForgetBefore(WindowStart(charge.limit, now), bucket);
+    ledger::Record(charge.cost, now.steady, /*join_from=*/now.steady, bucket);
     SetFullAt(charge.limit, bucket);
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Micros /*now*/) const override {
-    ledger::ForgetNewest(charge.cost, bucket);
+  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+    if (charge.at == Micros::zero()) {
+      ledger::ForgetNewest(charge.cost, bucket);
+    } else if (const Micros at = ChargedAt(charge, now); at >= WindowStart(charge.limit, now)) {
+      ledger::ForgetAt(charge.cost, at, /*joined_until=*/at, bucket);
+    }
     SetFullAt(charge.limit, bucket);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Micros now) const override {
-    return {.remaining = limit.count - ledger::Used(bucket),
-            .reset_after = std::max(bucket.full_at - now, Micros::zero())};
+  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+    return {.used = ledger::Total(bucket) - ledger::TotalBefore(bucket, WindowStart(limit, now)),
+            .reset_after = std::max(bucket.full_at - now.steady, Micros::zero())};
   }
 };
 

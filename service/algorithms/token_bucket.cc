@@ -2,6 +2,7 @@
 // mark is the open burst window: when it ends, and the units overdrawn in it.
 
 #include <algorithm>
+#include <optional>
 
 #include "service/algorithms/arithmetic.h"
 #include "service/algorithms/backlog.h"
@@ -9,80 +10,61 @@
 namespace penstock {
 namespace {
 
-using backlog::Parts;
-using backlog::TimeToDrain;
-
 bool IsOverdrawn(const Limit& limit, Wide used) {
   return limit.burst_window > Micros::zero() && used > Parts(limit, limit.count);
 }
 
-void UpdateWindow(const Limit& limit, Bucket& bucket, Micros now) {
-  if (bucket.marks.empty()) return;
-  Mark& window = bucket.marks.back();
-  const Wide used = backlog::Get(bucket, now);
-  if (window.at <= now || !IsOverdrawn(limit, used)) {
-    bucket.marks.Clear();
-    return;
-  }
+// Returns the burst window as `limit` sees it, if one is open.
+std::optional<Mark> OpenWindow(const Limit& limit, const Bucket& bucket, Wide used, Micros now) {
+  if (bucket.marks.empty() || !IsOverdrawn(limit, used)) return std::nullopt;
+  const Mark window = bucket.marks.view().back();
+  if (window.at <= now) return std::nullopt;
   // Under a lowered limit, more may be overdrawn than the window has seen.
-  window.value = std::max(window.value, backlog::Units(limit, used) - limit.count);
+  return Mark{.at = window.at, .value = std::max(window.value, Units(limit, used) - limit.count)};
 }
 
 class TokenBucketArithmetic final : public Arithmetic {
  public:
-  void Advance(const Limit& limit, Bucket& bucket, Micros now) const override {
-    backlog::MoveTo(limit, bucket, now);
-    const Wide most = Parts(limit, Capacity(limit));
-    if (!limit.runs_into_debt && backlog::Get(bucket, now) > most) {
-      backlog::Set(limit, most, bucket, now);
-    }
-    UpdateWindow(limit, bucket, now);
-  }
-
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Micros now) const override {
+                Instant now) const override {
     const Limit& limit = charge.limit;
-    const int64_t cost = charge.cost + pending;
-    const int64_t room = Capacity(limit) - cost;
+    const int64_t room = Capacity(limit) - charge.cost - pending;
     if (room < 0) return {.until = kNever};
 
-    const Wide used = backlog::Get(bucket, now);
-    if (!IsOverdrawn(limit, used)) {
-      return {.until = TimeToDrain(limit, used - Parts(limit, room))};
-    }
-    const Micros recovery = TimeToDrain(limit, used - Parts(limit, std::min(room, limit.count)));
-    if (bucket.marks.empty()) return {.until = recovery};
-    const Mark window = bucket.marks.view().back();
-    if (window.value > room - limit.count) return {.until = recovery};
-    if (window.at - now >= recovery) return {};
-    return {.from = window.at - now, .until = recovery};
+    const Backlog used = BacklogOf(limit, bucket, now.steady);
+    if (!IsOverdrawn(limit, used.parts)) return {.until = used.TimeToFallTo(Parts(limit, room))};
+    const Micros recovery = used.TimeToFallTo(Parts(limit, std::min(room, limit.count)));
+    const std::optional<Mark> window = OpenWindow(limit, bucket, used.parts, now.steady);
+    if (!window || window->value > room - limit.count) return {.until = recovery};
+    if (window->at - now.steady >= recovery) return {};
+    return {.from = window->at - now.steady, .until = recovery};
   }
 
-  Micros Take(const Charge& charge, Bucket& bucket, Micros now) const override {
+  Micros Take(const Charge& charge, bool fits, Bucket& bucket, Instant now) const override {
     const Limit& limit = charge.limit;
-    const Wide before = backlog::Get(bucket, now);
-    const Wide after = before + Parts(limit, charge.cost);
-    backlog::Set(limit, after, bucket, now);
-    if (!bucket.marks.empty()) {
-      int64_t& overdrawn = bucket.marks.back().value;
-      overdrawn = std::min(overdrawn + charge.cost, kMaxUsed);
-    } else if (IsOverdrawn(limit, after) && !IsOverdrawn(limit, before)) {
-      bucket.marks.PushBack(
-          {.at = now + limit.burst_window, .value = backlog::Units(limit, after) - limit.count});
+    const Backlog before = BacklogOf(limit, bucket, now.steady);
+    const Wide after = before.parts + Parts(limit, charge.cost);
+    std::optional<Mark> window = OpenWindow(limit, bucket, before.parts, now.steady);
+    if (window) {
+      window->value = std::min(window->value + charge.cost, kMaxUsed);
+    } else if (IsOverdrawn(limit, after) && !IsOverdrawn(limit, before.parts)) {
+      window = {.at = now.steady + limit.burst_window, .value = Units(limit, after) - limit.count};
     }
+    AddToBacklog(charge, fits, before, bucket, now.steady);
+    if (!bucket.marks.empty()) bucket.marks.Clear();
+    if (window) bucket.marks.PushBack(*window);
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Micros now) const override {
-    const Limit& limit = charge.limit;
-    backlog::Set(limit, backlog::Get(bucket, now) - Parts(limit, charge.cost), bucket, now);
-    if (!bucket.marks.empty()) bucket.marks.back().value -= charge.cost;
-    UpdateWindow(limit, bucket, now);
+  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+    const int64_t units = RefundBacklog(charge, bucket, now);
+    if (bucket.marks.empty()) return;
+    int64_t& overdrawn = bucket.marks.back().value;
+    overdrawn = std::max<int64_t>(overdrawn - units, 0);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Micros now) const override {
-    return {.remaining = FullBalance(limit) - backlog::Units(limit, backlog::Get(bucket, now)),
-            .reset_after = std::max(bucket.full_at - now, Micros::zero())};
+  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+    return ReadBacklog(limit, bucket, now.steady);
   }
 };
 

@@ -13,6 +13,22 @@ class Clock {
   virtual Instant Now() const = 0;
 };
 
+// Works out Instant::recent_step from successive readings of both clocks. Thread-safe.
+class StepDetector {
+ public:
+  // After this long, a step is believed.
+  static constexpr Micros kDoubtFor = std::chrono::minutes(15);
+
+  // For clocks that start level.
+  Instant Complete(Micros steady, Micros wall);
+
+ private:
+  // How far the wall clock is believed to be ahead of the steady one.
+  std::atomic<Micros> believed_lead_{};
+  // Zero unless a step is in doubt.
+  std::atomic<Micros> stepped_at_{};
+};
+
 // The machine's clocks. The steady one starts level with the wall clock and
 // runs on while the machine is suspended.
 const Clock& SystemClock();
@@ -27,7 +43,7 @@ class ManualClock final : public Clock {
 
   Instant Now() const override {
     const Micros steady = steady_.load();
-    return {.steady = steady, .wall = steady + wall_step_.load()};
+    return steps_.Complete(steady, steady + wall_step_.load());
   }
 
   void Advance(Micros span) { steady_.store(steady_.load() + span); }
@@ -38,6 +54,7 @@ class ManualClock final : public Clock {
  private:
   std::atomic<Micros> steady_;
   std::atomic<Micros> wall_step_{};
+  mutable StepDetector steps_;
 };
 
 }  // namespace penstock

@@ -17,6 +17,8 @@ struct Instant {
   Micros steady{};
   // Since the Unix epoch. May step either way.
   Micros wall{};
+  // How far the wall clock has stepped forward in the last minutes, and so may yet be put back.
+  Micros recent_step{};
 };
 
 constexpr int64_t CeilSeconds(Micros span) {

@@ -1,7 +1,5 @@
 #include "service/rules/buckets.h"
 
-#include <tuple>
-
 namespace penstock {
 namespace {
 
@@ -69,17 +67,6 @@ const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts) {
     }
   }
   return nullptr;
-}
-
-uint8_t Lane(std::span<const Limit> limits, size_t index) {
-  const auto rank = [limits](size_t i) {
-    return std::tuple(-limits[i].period, limits[i].algorithm, limits[i].count, i);
-  };
-  uint8_t lane = 0;
-  for (size_t other = 0; other < limits.size(); ++other) {
-    if (other != index && rank(other) < rank(index)) ++lane;
-  }
-  return lane;
 }
 
 Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, CallFacts& facts) {

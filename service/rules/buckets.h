@@ -16,10 +16,8 @@ namespace penstock {
 // The first of the rule's dimensions that the call has nothing for, or null.
 const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts);
 
-// Tells apart stacked limits: the rank of one by period, longest first.
-uint8_t Lane(std::span<const Limit> limits, size_t index);
-
-// No dimension may be missing.
+// Returns the digest of whom the rule counts, from which BucketName makes each limit's id. No
+// dimension may be missing. `lane` is zero, except to find the buckets of release 1.
 Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, CallFacts& facts);
 
 // An IPv6 address cut to its prefix, or an IPv4-mapped one, as 128 bits.

@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "absl/crc/crc32c.h"
 #include "absl/strings/str_join.h"
+#include "service/algorithms/bucket_name.h"
 #include "service/rules/descriptor_model.h"
 #include "service/rules/limit_syntax.h"
 
@@ -11,10 +13,17 @@ namespace {
 
 // Bucket ids are stored and shared between instances; never change what goes in.
 constexpr char kEntryTag = 'e';
-constexpr char kPeriodTag = 'p';
 
 void AddEntry(std::string_view key, std::string_view value, DigestBuilder& id) {
   id.AddTag(kEntryTag).Add(key).Add(value);
+}
+
+// A rule's place in the tree can change while its buckets stay, so the tag comes from the keys.
+Digest NameBucket(const DescriptorModel& model, std::span<const Attribute> entries,
+                  const Digest& digest, const Limit& limit) {
+  absl::crc32c_t keys{static_cast<uint32_t>(model.domain_id)};
+  for (const Attribute& entry : entries) keys = absl::ExtendCrc32c(keys, entry.name);
+  return BucketName(TagOfRule(static_cast<uint32_t>(keys)), digest, limit);
 }
 
 // The exact value, or else the first declared wildcard, or else the key alone.
@@ -75,7 +84,11 @@ DescriptorMatch DescriptorTree::Match(std::span<const Attribute> entries) const 
     }
   }
   if (node->rule == nullptr) return {};
-  return {.rule = node->rule, .bucket = id.Finish()};
+  if (!node->rule->limit) return {.rule = node->rule};
+  const Digest digest = id.Finish();
+  return {.rule = node->rule,
+          .bucket = NameBucket(*model_, entries, digest, *node->rule->limit),
+          .digest = digest};
 }
 
 DescriptorMatch DescriptorTree::MatchOverride(std::span<const Attribute> entries,
@@ -83,13 +96,11 @@ DescriptorMatch DescriptorTree::MatchOverride(std::span<const Attribute> entries
   DigestBuilder id;
   id.Add(model_->domain_id);
   for (const Attribute& entry : entries) AddEntry(entry.name, entry.value, id);
-
-  const DescriptorRule* rule = Match(entries).rule;
-  const bool same_window = rule != nullptr && rule->limit &&
-                           rule->limit->algorithm == Algorithm::kFixedWindow &&
-                           rule->limit->period == period;
-  if (!same_window) id.AddTag(kPeriodTag).Add(static_cast<uint64_t>(period.count()));
-  return {.rule = &model_->override_rule, .bucket = id.Finish()};
+  const Digest digest = id.Finish();
+  const Limit limit = {.algorithm = Algorithm::kFixedWindow, .period = period};
+  return {.rule = &model_->override_rule,
+          .bucket = NameBucket(*model_, entries, digest, limit),
+          .digest = digest};
 }
 
 bool DescriptorTree::sends_headers() const { return model_->sends_headers; }

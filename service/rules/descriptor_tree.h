@@ -41,6 +41,8 @@ struct DescriptorMatch {
   // Null if nothing limits the descriptor.
   const DescriptorRule* rule = nullptr;
   Digest bucket;
+  // Of the domain and the entries. Release 1 used it as the bucket's id.
+  Digest digest;
 };
 
 // A rule file in envoyproxy/ratelimit's format. Immutable; any thread may use

@@ -5,6 +5,7 @@
 
 #include "absl/base/optimization.h"
 #include "absl/base/prefetch.h"
+#include "service/algorithms/bucket_name.h"
 #include "service/rules/buckets.h"
 #include "service/rules/call_facts.h"
 #include "service/rules/policy_model.h"
@@ -72,10 +73,15 @@ void Apply(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts, P
     }
     limits = match.plan_meter_limits;
   }
+  const Digest caller = BucketId(model, rule, /*lane=*/0, facts);
   for (size_t i = 0; i < limits.size(); ++i) {
+    const PlaceInGroup place = limits.size() > 1 ? PlaceOf(limits, i) : PlaceInGroup();
     match.limits.push_back({.rule = &rule,
                             .limit = &limits[i],
-                            .bucket = BucketId(model, rule, Lane(limits, i), facts)});
+                            .bucket = IsSlot(limits[i]) ? caller
+                                                        : BucketName(TagOfRule(rule.id), caller,
+                                                                     limits[i], place.rank),
+                            .group_size = place.size});
   }
 }
 

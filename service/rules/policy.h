@@ -24,7 +24,10 @@ struct PolicyModel;
 struct AppliedLimit {
   const Rule* rule = nullptr;
   const Limit* limit = nullptr;
+  // For a concurrency limit, the digest that lease ids carry, from which the limiter names the
+  // bucket.
   Digest bucket;
+  uint8_t group_size = 1;
 };
 
 // Reusing one keeps its memory, so that matching allocates nothing. A copy may

@@ -53,6 +53,7 @@ cc_library(
         "//service/base:pacer",
         "//service/store:memory_store",
         "//service/telemetry:logging",
+        "//service/upgrade:bucket_file_v1",
         "@deps//:absl",
         "@deps//:protobuf",
     ],

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/io/coded_stream.h"
+#include "service/upgrade/bucket_file_v1.h"
 
 namespace penstock {
 namespace {
@@ -16,7 +17,7 @@ using google::protobuf::io::CodedInputStream;
 using google::protobuf::io::CodedOutputStream;
 
 constexpr std::string_view kMagic = "penstock buckets\n";
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 constexpr size_t kMaxVarintBytes = 10;
 // In the 2090s. A slot holds 52 bits.
 constexpr int64_t kLatestTime = (int64_t{1} << 52) - (2 * kMaxRefill.count());
@@ -36,10 +37,6 @@ void AppendNumbers(std::string& bytes, Numbers... numbers) {
   uint8_t* end = buffer.data();
   ((end = CodedOutputStream::WriteVarint64ToArray(static_cast<uint64_t>(numbers), end)), ...);
   bytes.append(reinterpret_cast<const char*>(buffer.data()), end - buffer.data());
-}
-
-bool HasLedger(Algorithm algorithm) {
-  return algorithm == Algorithm::kSlidingLog || algorithm == Algorithm::kSlidingCounter;
 }
 
 // Reads one block, and remembers whether anything was out of its range.
@@ -76,14 +73,14 @@ Bucket ReadBucket(Fields& fields) {
   if (bucket.full_at == Micros::zero()) return bucket;
   bucket.algorithm =
       static_cast<Algorithm>(fields.Number(0, static_cast<int>(Algorithm::kConcurrency)));
-  bucket.count = fields.Number(0, kMaxCount);
-  bucket.period = std::chrono::milliseconds(
-      fields.Number(1, std::chrono::floor<std::chrono::milliseconds>(kMaxPeriod).count()));
+  bucket.rate = fields.Number(0, kMaxCount);
+  bucket.written_at = fields.Time();
+  bucket.busy_ms = static_cast<int32_t>(fields.Number(0, kLongestBusyMs));
+  bucket.group_size = fields.Number(1, UINT8_MAX);
 
   const bool ledger = HasLedger(bucket.algorithm);
-  const bool drains =
-      bucket.algorithm == Algorithm::kTokenBucket || bucket.algorithm == Algorithm::kLeakyBucket;
-  bucket.amount = fields.Number(0, drains ? bucket.count - 1 : (ledger ? kMaxTotal : kMaxUsed));
+  const bool drains = Drains(bucket.algorithm);
+  bucket.amount = fields.Number(0, drains ? bucket.rate - 1 : (ledger ? kMaxTotal : kMaxUsed));
 
   Mark last = {.value = bucket.amount};
   for (int64_t left = fields.Number(ledger ? 1 : 0, drains ? 1 : kMaxCount);
@@ -135,8 +132,8 @@ void BucketFileWriter::Add(const Digest& id, const Bucket& bucket) {
     AppendNumbers(block_, 0);
     return;
   }
-  AppendNumbers(block_, bucket.full_at.count(), bucket.algorithm, bucket.count,
-                std::chrono::floor<std::chrono::milliseconds>(bucket.period).count(), bucket.amount,
+  AppendNumbers(block_, bucket.full_at.count(), bucket.algorithm, bucket.rate,
+                bucket.written_at.count(), bucket.busy_ms, bucket.group_size, bucket.amount,
                 bucket.marks.view().size());
   for (const Mark& mark : bucket.marks.view()) AppendNumbers(block_, mark.at.count(), mark.value);
 }
@@ -169,7 +166,11 @@ absl::StatusOr<Instant> ReadBucketFile(std::istream& input,
   if (magic != kMagic || !block) return damaged();
 
   Fields head(*block);
-  if (const int64_t version = head.Number(1, kMaxCount); version != kVersion) {
+  if (const int64_t version = head.Number(1, kMaxCount); version == 1) {
+    input.seekg(0);
+    ShapesV1 shapes;
+    return ReadBucketFileV1(input, shapes, visit);
+  } else if (version != kVersion) {
     return absl::FailedPreconditionError(absl::StrCat("it has format version ", version,
                                                       ", and this release reads up to ", kVersion));
   }
@@ -189,9 +190,10 @@ absl::StatusOr<Instant> ReadBucketFile(std::istream& input,
 }
 
 Bucket CarryOver(Bucket bucket, Instant saved_at, Instant now) {
-  if (bucket.algorithm == Algorithm::kFixedWindow) return bucket;
   const Micros down = std::max(now.wall - saved_at.wall, Micros::zero());
   const Micros shift = now.steady - (saved_at.steady + down);
+  bucket.written_at = std::clamp(bucket.written_at + shift, Micros::zero(), now.steady);
+  if (bucket.algorithm == Algorithm::kFixedWindow) return bucket;
   if (bucket.full_at == Micros::zero() || bucket.full_at + shift <= now.steady) return {};
 
   const Micros horizon = now.steady + kMaxRefill;

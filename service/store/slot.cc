@@ -6,14 +6,13 @@
 namespace penstock {
 namespace {
 
-constexpr int kPeriodLowBits = 14;
-constexpr int64_t kMicrosPerMilli = 1000;
+constexpr int kSpanLowBits = 38;
+constexpr uint64_t kSpanRange = uint64_t{1} << 42;
+constexpr int64_t kRateRange = int64_t{1} << 30;
 // What malloc adds to the bucket and to its marks.
 constexpr size_t kAllocatorOverhead = 24;
 
 static_assert(sizeof(Slot) == 40 && std::is_trivially_copyable_v<Slot>);
-static_assert(kMaxUsed < int64_t{1} << 50 && kMaxCount < int64_t{1} << 40);
-static_assert(kMaxPeriod.count() / kMicrosPerMilli < int64_t{1} << 38);
 
 }  // namespace
 
@@ -32,13 +31,38 @@ const Bucket& Slot::View(Bucket& scratch) const {
 }
 
 void Slot::Unpack(Bucket& bucket) const {
-  const int64_t period_ms =
-      (static_cast<int64_t>(packed_.period_high) << kPeriodLowBits) | packed_.period_low;
   bucket.algorithm = static_cast<Algorithm>(algorithm_);
   bucket.full_at = Micros(full_at_);
-  bucket.amount = packed_.amount;
-  bucket.count = packed_.count;
-  bucket.period = Micros(period_ms * kMicrosPerMilli);
+  if (!Drains(bucket.algorithm)) {
+    bucket.amount = window_.amount;
+    bucket.written_at = Micros(window_.written_at);
+    bucket.rate = bucket.busy_ms = 0;
+    return;
+  }
+  bucket.amount = draining_.amount;
+  bucket.rate = draining_.rate;
+  bucket.busy_ms = draining_.busy_ms;
+  const int64_t span =
+      (static_cast<int64_t>(draining_.span_high) << kSpanLowBits) | draining_.span_low;
+  bucket.written_at = bucket.full_at - Micros(span);
+}
+
+bool Slot::Pack(const Bucket& bucket) {
+  if (!bucket.marks.empty() || bucket.group_size != 1) return false;
+  if (!Drains(bucket.algorithm)) {
+    Clear();
+    window_ = {.amount = bucket.amount, .written_at = bucket.written_at.count()};
+    return true;
+  }
+  const auto span = static_cast<uint64_t>((bucket.full_at - bucket.written_at).count());
+  if (span >= kSpanRange || bucket.rate >= kRateRange) return false;
+  Clear();
+  draining_ = {.amount = static_cast<uint64_t>(bucket.amount),
+               .rate = static_cast<uint64_t>(bucket.rate),
+               .span_high = span >> kSpanLowBits,
+               .span_low = span,
+               .busy_ms = static_cast<uint64_t>(bucket.busy_ms)};
+  return true;
 }
 
 void Slot::Put(Bucket&& bucket, Worth worth) {
@@ -46,15 +70,7 @@ void Slot::Put(Bucket&& bucket, Worth worth) {
   algorithm_ = static_cast<uint8_t>(bucket.algorithm);
   worth_ = worth;
   changed_ = 1;
-  if (bucket.marks.empty()) {
-    Clear();
-    const uint64_t period_ms = bucket.period.count() / kMicrosPerMilli;
-    packed_ = {.amount = static_cast<uint64_t>(bucket.amount),
-               .period_low = period_ms,
-               .count = static_cast<uint64_t>(bucket.count),
-               .period_high = period_ms >> kPeriodLowBits};
-    return;
-  }
+  if (Pack(bucket)) return;
   Bucket* const home = on_heap_ ? heap_.bucket : new Bucket;
   *home = std::move(bucket);
   heap_ = {.bucket = home, .bytes = sizeof(Bucket) + home->marks.heap_bytes() + kAllocatorOverhead};

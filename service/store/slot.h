@@ -14,7 +14,8 @@ using Worth = uint8_t;
 inline constexpr Worth kSpent = 30;
 inline constexpr Worth kRefusing = 31;
 
-// A bucket and its id in 40 bytes. One with marks lives on the heap instead.
+// A bucket and its id in 40 bytes. One with marks, in a group, or with a rate of a billion
+// or 50 days to drain, lives on the heap instead.
 //
 // A slot is plain data, so that a table can shift and copy it freely. The table
 // must call Clear on one that it drops.
@@ -50,12 +51,17 @@ class Slot {
   }
 
  private:
-  // The period is in milliseconds, and split to fill the two words.
-  struct Packed {
-    uint64_t amount : 50;
-    uint64_t period_low : 14;
-    uint64_t count : 40;
-    uint64_t period_high : 24;
+  // A token or leaky bucket. `span` runs from `written_at` to `full_at`.
+  struct Draining {
+    uint64_t amount : 30;
+    uint64_t rate : 30;
+    uint64_t span_high : 4;
+    uint64_t span_low : 38;
+    uint64_t busy_ms : 26;
+  };
+  struct Window {
+    int64_t amount;
+    int64_t written_at;
   };
   struct OnHeap {
     Bucket* bucket;
@@ -63,6 +69,8 @@ class Slot {
   };
 
   void Unpack(Bucket& bucket) const;
+  // Returns false if it does not fit.
+  bool Pack(const Bucket& bucket);
 
   Digest id_;
   uint64_t full_at_ : 52 = 0;
@@ -73,7 +81,8 @@ class Slot {
   uint64_t changed_ : 1 = 0;
   uint64_t exported_ : 1 = 0;
   union {
-    Packed packed_{};
+    Draining draining_{};
+    Window window_;
     OnHeap heap_;
   };
 };

@@ -9,3 +9,16 @@ cc_library(
     hdrs = ["overrides_v1.h"],
     deps = ["@deps//:absl"],
 )
+
+cc_library(
+    name = "bucket_file_v1",
+    srcs = ["bucket_file_v1.cc"],
+    hdrs = ["bucket_file_v1.h"],
+    deps = [
+        "//service/algorithms",
+        "//service/algorithms:limit",
+        "//service/base:digest",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)

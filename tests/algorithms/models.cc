@@ -17,47 +17,49 @@ class Draining : public Model {
   Draining(const Limit& limit, Instant now) : limit_(limit), now_(now.steady) {}
 
   void MoveTo(const Limit& limit, Instant now) override {
-    used_ = std::max<Big>(used_ - (Big{(now.steady - now_).count()} * limit_.count), 0);
-    now_ = now.steady;
-    if (limit.count != limit_.count || limit.period != limit_.period ||
-        limit.algorithm == Algorithm::kTokenBucket) {
-      const Big kept = std::min(used_, Scaled(Capacity(limit)));
-      used_ = (kept / Scaled(1) * limit.period.count()) +
-              Ceil(kept % Scaled(1) * limit.period.count(), Scaled(1));
-    }
     limit_ = limit;
+    now_ = now.steady;
+    const Big drained = Big{(now_ - admitted_at_).count()} * std::max(rate_, limit.count);
+    used_ = std::max<Big>(used_then_ - drained, 0);
   }
 
  protected:
   Big Scaled(int64_t units) const { return Big{units} * limit_.period.count(); }
   int64_t UnitsUsed() const { return static_cast<int64_t>(Ceil(used_, Scaled(1))); }
 
+  void Admit(int64_t cost) {
+    used_then_ = used_ += Scaled(cost);
+    admitted_at_ = now_;
+    rate_ = limit_.count;
+  }
+
   Limit limit_;
   Micros now_;
   Big used_ = 0;
+  // As the last admitted call left them.
+  Big used_then_ = 0;
+  Micros admitted_at_{};
+  int64_t rate_ = 0;
 };
 
 class TokenModel final : public Draining {
  public:
   using Draining::Draining;
 
-  void MoveTo(const Limit& limit, Instant now) override {
-    Draining::MoveTo(limit, now);
-    if (Balance() >= 0) window_end_.reset();
-    overdrawn_ = std::max<Big>(overdrawn_, -Remaining());
-  }
-
   bool Call(int64_t cost) override {
     const Big missing = Scaled(cost) - std::max<Big>(Balance(), 0);
     if (Balance() < Scaled(cost)) {
       const bool opens = Balance() >= 0;
       if (!opens && (!window_end_ || now_ >= *window_end_)) return false;
-      const Big overdrawn = (opens ? 0 : overdrawn_) + Ceil(missing, Scaled(1));
+      const Big overdrawn =
+          (opens ? 0 : std::max<Big>(overdrawn_, -Remaining())) + Ceil(missing, Scaled(1));
       if (overdrawn > Capacity(limit_) - Top()) return false;
       overdrawn_ = overdrawn;
       if (opens) window_end_ = now_ + limit_.burst_window;
+    } else {
+      window_end_.reset();
     }
-    used_ += Scaled(cost);
+    Admit(cost);
     return true;
   }
 
@@ -77,12 +79,15 @@ class LeakyModel final : public Draining {
 
   bool Call(int64_t cost) override {
     if (UnitsUsed() > limit_.queue || cost > std::max(limit_.count, limit_.queue + 1)) return false;
-    used_ += Scaled(cost);
+    Admit(cost);
     return true;
   }
 
   int64_t Remaining() const override {
-    return std::max<int64_t>(limit_.queue + 1 - UnitsUsed(), 0);
+    const int64_t places = limit_.queue + 1 - UnitsUsed();
+    const int64_t costliest_call = std::max(limit_.count, limit_.queue + 1);
+    return places > -costliest_call && rate_ <= limit_.count ? std::max<int64_t>(places, 0)
+                                                             : places;
   }
 };
 
@@ -95,14 +100,6 @@ class WindowModel final : public Model {
     limit_ = limit;
     now_ = now;
     while (!calls_.empty() && Weight(calls_.front().at) == 0) calls_.pop_front();
-    // A lowered limit forgets the oldest units that it cannot hold.
-    while (Remaining() < 0) {
-      Past& oldest = calls_.front();
-      const Big excess = Used() - (Big{limit_.count} * Period());
-      oldest.cost -=
-          static_cast<int64_t>(std::min<Big>(Ceil(excess, Weight(oldest.at)), oldest.cost));
-      if (oldest.cost == 0) calls_.pop_front();
-    }
   }
 
   bool Call(int64_t cost) override {

@@ -14,7 +14,7 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  // Lets time pass under the old limit, then changes to the new.
+  // Lets time pass, and judges the next call by `limit`, which has the same period.
   virtual void MoveTo(const Limit& limit, Instant now) = 0;
   // Charges the call if it passes.
   virtual bool Call(int64_t cost) = 0;

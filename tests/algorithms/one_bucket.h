@@ -13,9 +13,13 @@ class OneBucket {
  public:
   explicit OneBucket(const Limit& initial) : limit(initial) {}
 
-  Outcome Do(Action action, int64_t cost, int64_t lease = 0) {
-    const Charge charge = {
-        .limit = limit, .cost = cost, .lease = lease, .max_delay = max_delay, .action = action};
+  Outcome Do(Action action, int64_t cost, int64_t lease = 0, Micros at = {}) {
+    const Charge charge = {.limit = limit,
+                           .cost = cost,
+                           .lease = lease,
+                           .max_delay = max_delay,
+                           .at = at,
+                           .action = action};
     Outcome outcome;
     const std::array<Bucket*, 1> buckets = {&bucket};
     Settle({&charge, 1}, buckets, now, {&outcome, 1});
@@ -24,6 +28,7 @@ class OneBucket {
 
   Outcome Call(int64_t cost = 1) { return Do(Action::kTakeIfAdmitted, cost); }
   Outcome Look(int64_t cost = 1) { return Do(Action::kLook, cost); }
+  Outcome Refund(int64_t cost, Micros at) { return Do(Action::kRefund, cost, /*lease=*/0, at); }
 
   // How many of `count` calls pass.
   int Calls(int count) {

@@ -29,13 +29,14 @@ class Traffic {
   }
   bool OneIn(int n) { return Between(1, n) == 1; }
 
-  Limit AnyLimit() {
+  Limit AnyLimit(Micros period = {}) {
     const int64_t most = extreme_ ? kMaxCount : 20;
     const Micros longest = extreme_ && OneIn(2) ? kMaxPeriod : Micros(OneIn(2) ? 5ms : 100s);
     Limit limit = {.algorithm = kind_.algorithm,
                    .slots = static_cast<int32_t>(Between(1, OneIn(2) ? 7 : kMaxSlots)),
                    .count = OneIn(8) ? most : Between(1, most),
                    .period = std::chrono::milliseconds(Between(1, longest / 1ms))};
+    if (period != Micros::zero()) limit.period = period;
     const int64_t largest_burst = std::min(limit.count * 3, kMaxCount);
     limit.burst = Between(kind_.overdraft ? limit.count : 1, largest_burst);
     limit.queue = OneIn(3) ? 0 : Between(0, largest_burst - 1);
@@ -61,20 +62,18 @@ class Traffic {
   bool extreme_;
 };
 
-class Properties : public testing::TestWithParam<Kind> {
- protected:
-  static bool Drains() {
-    return GetParam().algorithm == Algorithm::kTokenBucket ||
-           GetParam().algorithm == Algorithm::kLeakyBucket;
-  }
-};
+using Properties = testing::TestWithParam<Kind>;
 
-void ExpectWaitIsShortest(OneBucket bucket, int64_t cost, Micros wait) {
+void ExpectWaitIsShortest(OneBucket bucket, int64_t cost, Micros wait,
+                          bool was_charged_under_another) {
   if (wait == kNever) {
     EXPECT_FALSE(OneBucket(bucket.limit).Call(cost).fits);
     return;
   }
-  EXPECT_FALSE(OneBucket(bucket).After(wait - 1us).Call(cost).fits);
+  // In another limit's burst window a call may fit for a while, which the wait does not promise.
+  if (!was_charged_under_another) {
+    EXPECT_FALSE(OneBucket(bucket).After(wait - 1us).Call(cost).fits);
+  }
   EXPECT_TRUE(bucket.After(wait).Call(cost).fits);
 }
 
@@ -91,6 +90,7 @@ TEST_P(Properties, AgreesWithThePlainModel) {
     Traffic traffic(GetParam(), seed);
     OneBucket bucket(traffic.AnyLimit());
     const std::unique_ptr<Model> model = ModelOf(bucket.limit, bucket.now);
+    Limit last_admitted = bucket.limit;
     for (int i = 0; i < kCallsPerSeed; ++i) {
       bucket.After(traffic.Gap(bucket.limit));
       if (traffic.OneIn(20)) {
@@ -98,8 +98,8 @@ TEST_P(Properties, AgreesWithThePlainModel) {
         bucket.now.wall += std::chrono::seconds(traffic.Between(back, 3600));
       }
       if (traffic.OneIn(25)) {
-        const Limit next = traffic.AnyLimit();
-        if (Drains()) bucket.limit = next;
+        const Limit next = traffic.AnyLimit(bucket.limit.period);
+        if (Drains(next.algorithm)) bucket.limit = next;
         bucket.limit.count = next.count;
       }
       model->MoveTo(bucket.limit, bucket.now);
@@ -108,7 +108,12 @@ TEST_P(Properties, AgreesWithThePlainModel) {
       const Outcome outcome = bucket.Call(cost);
       ASSERT_EQ(outcome.fits, model->Call(cost)) << "call " << i;
       ASSERT_EQ(outcome.remaining, model->Remaining()) << "call " << i;
-      if (!outcome.fits) ExpectWaitIsShortest(bucket, cost, outcome.blocked_until);
+      if (outcome.fits) {
+        last_admitted = bucket.limit;
+      } else {
+        ExpectWaitIsShortest(bucket, cost, outcome.blocked_until,
+                             GetParam().overdraft && last_admitted != bucket.limit);
+      }
       ExpectResetIsExact(bucket, outcome.reset_after);
     }
   }

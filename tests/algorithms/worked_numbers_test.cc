@@ -120,6 +120,81 @@ TEST(FixedWindow, IsNeitherForgivenNorFrozenByAStepBack) {
   EXPECT_EQ(bucket.After(30s).Calls(6), 5);
 }
 
+TEST(FixedWindow, KeepsItsUseIfAStepForwardIsPutBack) {
+  ManualClock clock;
+  OneBucket bucket({.algorithm = Algorithm::kFixedWindow, .count = 5, .period = 24h});
+  EXPECT_EQ(bucket.Calls(4), 4);
+  for (int i = 0; i < 3; ++i) {
+    clock.StepWall(24h);
+    clock.Advance(2min);
+    bucket.now = clock.Now();
+    EXPECT_FALSE(IsFresh(bucket.bucket, bucket.now));
+    EXPECT_EQ(bucket.Call().remaining, 4);
+  }
+  clock.StepWall(-72h);
+  bucket.now = clock.Now();
+  EXPECT_EQ(bucket.Calls(5), 1);
+  EXPECT_EQ(bucket.At(24h).Calls(6), 5);
+}
+
+TEST(FixedWindow, BelievesAStepForwardInTheEnd) {
+  ManualClock clock;
+  clock.StepWall(24h);
+  EXPECT_EQ(clock.Now().recent_step, 24h);
+  clock.Advance(StepDetector::kDoubtFor - 1us);
+  EXPECT_EQ(clock.Now().recent_step, 24h);
+  clock.Advance(1us);
+  EXPECT_EQ(clock.Now().recent_step, 0s);
+}
+
+TEST(FixedWindow, CreditsNoRefundToTheNextWindow) {
+  OneBucket bucket(FivePerMinute(Algorithm::kFixedWindow));
+  EXPECT_EQ(bucket.At(60s - 1us).Calls(1), 1);
+  const Micros charged_at = bucket.now.wall;
+  EXPECT_EQ(bucket.At(60s).Calls(5), 5);
+  EXPECT_EQ(bucket.Refund(1, charged_at).remaining, 0);
+}
+
+TEST(SlidingWindows, RefundTheCallOfThatTimeAndNotTheNewest) {
+  for (const auto& [algorithm, next] :
+       {std::pair(Algorithm::kSlidingLog, 90s), std::pair(Algorithm::kSlidingCounter, 92s)}) {
+    OneBucket bucket(FivePerMinute(algorithm));
+    const Micros first = bucket.At(1s).now.wall;
+    EXPECT_EQ(bucket.Calls(1), 1);
+    EXPECT_EQ(bucket.At(30s).Calls(4), 4);
+    EXPECT_EQ(bucket.Refund(5, first).remaining, 1);
+    EXPECT_EQ(bucket.Calls(2), 1);
+    ExpectNextPassAt(bucket, next);
+  }
+}
+
+TEST(TokenBucket, RefundsNothingOfACallThatHasBeenRefilled) {
+  OneBucket bucket({.count = 5, .period = 1h});
+  const Micros first = bucket.now.wall;
+  EXPECT_EQ(bucket.Calls(1), 1);
+  EXPECT_EQ(bucket.At(13min).Calls(6), 5);
+  EXPECT_EQ(bucket.Refund(1, first).remaining, 0);
+}
+
+TEST(TokenBucket, RefundsOnlyTheRestOfALargeCall) {
+  OneBucket bucket({.count = 1000, .period = 1000s});
+  const Micros first = bucket.now.wall;
+  EXPECT_TRUE(bucket.Call(1000).fits);
+  EXPECT_TRUE(bucket.At(990s).Call(990).fits);
+  EXPECT_EQ(bucket.Refund(1000, first).remaining, 11);
+}
+
+TEST(TokenBucket, JudgesACallAtTheFasterRate) {
+  OneBucket bucket({.count = 100, .period = 100s});
+  EXPECT_EQ(bucket.Calls(90), 90);
+  bucket.limit.count = 10;
+  ExpectNextPassAt(bucket, 81s);
+  // That call was admitted, so it has set the rate.
+  EXPECT_EQ(bucket.Call().blocked_until, 10s);
+  bucket.limit = {.count = 200, .period = 100s, .burst = 10};
+  ExpectNextPassAt(bucket, 81'500ms);
+}
+
 TEST(SlidingLog, CountsACallForExactlyOnePeriod) {
   OneBucket bucket(FivePerMinute(Algorithm::kSlidingLog));
   EXPECT_EQ(bucket.At(59s).Calls(5), 5);
@@ -203,10 +278,31 @@ TEST_P(EveryAlgorithm, KeepsWhatWasUsedWhenTheLimitChanges) {
   bucket.limit = PerHour(20);
   EXPECT_EQ(bucket.Look().remaining, 13);
   bucket.limit = PerHour(4);
-  EXPECT_EQ(bucket.Look().remaining, 0);
+  EXPECT_EQ(bucket.Look().remaining, -3);
+  EXPECT_EQ(bucket.Calls(1), 0);
   bucket.limit = PerHour(10);
-  bucket.limit.period = 24h;
-  EXPECT_EQ(bucket.Calls(10), 6);
+  EXPECT_EQ(bucket.Calls(10), 3);
+}
+
+TEST_P(EveryAlgorithm, KeepsUseThatAReportAddsUnderASmallerLimit) {
+  OneBucket bucket(PerHour(1'000'000));
+  EXPECT_TRUE(bucket.Call(900'000).fits);
+  for (const int64_t count : {1, 0}) {
+    bucket.limit = PerHour(count);
+    bucket.Do(Action::kTakeAlways, 5);
+  }
+  bucket.limit = PerHour(1'000'000);
+  EXPECT_EQ(bucket.Look().remaining, 99'990);
+}
+
+TEST_P(EveryAlgorithm, RefundsOnlyWhatIsStillCounted) {
+  OneBucket bucket(PerHour(10));
+  const Micros first = bucket.At(59min).now.wall;
+  EXPECT_EQ(bucket.Calls(2), 2);
+  EXPECT_EQ(bucket.After(1ms).Refund(1, first).remaining, 9);
+  EXPECT_EQ(bucket.At(130min).Calls(10), 10);
+  EXPECT_EQ(bucket.Refund(1, first).remaining, 0);
+  EXPECT_EQ(bucket.Refund(1, bucket.now.wall).remaining, 1);
 }
 
 TEST_P(EveryAlgorithm, StartsAfreshUnderAnotherAlgorithm) {

@@ -244,7 +244,7 @@ TEST(Reported, NoTrialOfALowerLimit) {
 
 TEST(Reload, KeepsUseAcrossAChangeOfPlanOrOrder) {
   const auto policy = [](std::string_view plan, std::string_view first_rule) {
-    return absl::StrCat("plans: {small: {limit: 2/minute}, large: {limit: 5/hour}}\ndefault_plan: ",
+    return absl::StrCat("plans: {small: {limit: 2/minute}, large: {limit: 5/minute}}\ndefault_plan: ",
                         plan, "\nrules: [", first_rule, "{name: key, per: [key], limit: plan}]");
   };
   Sidecar sidecar(policy("small", ""));

@@ -354,7 +354,7 @@ def test_it_stands_in_for_ratelimit_in_istios_sample(tmp_path):
                 answers = [ask(request, timeout=PATIENCE) for _ in range(2)]
             assert [answer.overall_code for answer in answers] == [OK, OVER_LIMIT]
             assert answers[0].response_headers_to_add[0].key == "RateLimit-Limit"
-            wait_until(lambda: store.run("keys", "penstock:1:" + "?" * 32), "a stored bucket")
+            wait_until(lambda: store.run("keys", "penstock:2:" + "?" * 32), "a stored bucket")
         finally:
             process.terminate()
             log = process.communicate(timeout=PATIENCE)[1]

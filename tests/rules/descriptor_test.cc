@@ -87,10 +87,12 @@ TEST(Descriptors, BucketsFollowTheEntries) {
             tree.Bucket({{"pooled", "r2"}, {"u", "1"}}));
   EXPECT_NE(tree.Bucket({{"pooled", "r1"}, {"u", "1"}}),
             tree.Bucket({{"pooled", "r1"}, {"u", "2"}}));
-  const TestTree edited("- {key: apart, rate_limit: {unit: day, requests_per_unit: 9}}");
+  const TestTree edited("- {key: apart, rate_limit: {unit: hour, requests_per_unit: 9}}");
+  const TestTree daily("- {key: apart, rate_limit: {unit: day, requests_per_unit: 9}}");
+  EXPECT_NE(daily.Bucket({{"apart", "r1"}}), tree.Bucket({{"apart", "r1"}}));
   EXPECT_EQ(edited.Bucket({{"apart", "r1"}}), tree.Bucket({{"apart", "r1"}}));
   // A stored format.
-  EXPECT_EQ(tree.Bucket({{"apart", "r1"}}).Hex(), "4c1911ae1d54d59bc3d9ac72afa7dcb5");
+  EXPECT_EQ(tree.Bucket({{"apart", "r1"}}).Hex(), "5bcc11ae1d54d59bc3d9aaaf7fa6dc35");
 }
 
 TEST(Descriptors, AnOverrideSharesTheRulesBucketOnlyInTheSameWindow) {

@@ -210,7 +210,7 @@ TEST(Policy, OverridesBeatTheFileUntilTheyExpire) {
   Override& change = policy.overrides()[Digest::Of("c")];
   change = {.kind = Override::Kind::kPlan, .plan = "free"};
   EXPECT_EQ(policy.Limits({.key = "c"}), "2/minute and 1/second");
-  EXPECT_EQ(policy.Bucket({.key = "c"}), bucket);
+  EXPECT_NE(policy.Bucket({.key = "c"}), bucket);
   change.plan = "removed";
   EXPECT_EQ(policy.Limits({.key = "c"}), "9/hour, burst 3");
   change = {.kind = Override::Kind::kLimits, .limits = {ParseLimit("7/day").value()}};
@@ -255,8 +255,8 @@ TEST(Policy, FindsTheSlotToReleaseWhateverTheConditions) {
 TEST(BucketIds, SurviveEditsThatKeepTheRulesName) {
   const Call call = {.key = "a", .ip = "192.0.2.1"};
   TestPolicy before = WithRules("- {name: r, per: [key, ip], limit: [5/day, 2/s]}");
-  TestPolicy after = WithRules(
-      "- {name: r, per: [ip, key], limit: [9/m, 1/week], algorithm: sliding_log, shadow: true}");
+  TestPolicy after =
+      WithRules("- {name: r, per: [ip, key], limit: [9/s, 1/day, 7/year], shadow: true}");
   const std::vector<AppliedLimit> old_limits = before.Match(call).limits;
   EXPECT_NE(old_limits[0].bucket, old_limits[1].bucket);
   EXPECT_EQ(after.Match(call).limits[1].bucket, old_limits[0].bucket);
@@ -268,13 +268,13 @@ TEST(BucketIds, AreAStoredFormat) {
   const Attribute user = {"user", "u"};
   const Call call = {
       .key = "a", .ip = "192.0.2.1", .method = "GET", .path = "/x/1", .attributes = {&user, 1}};
-  EXPECT_EQ(WithRule("per: [key]").Bucket(call), "33c6b97181ef6ce33a6170a80947181e");
+  EXPECT_EQ(WithRule("per: [key]").Bucket(call), "989cb97181ef6ce33a6170a87447181e");
   EXPECT_EQ(WithRule("per: [key]").Bucket({.ip = "2001:db8::1"}),
-            "e54c54f685fa995e223629a1f6f17e2d");
+            "989c54f685fa995e223629a18bf17e2d");
   EXPECT_EQ(WithRule("per: [user, endpoint, ip, workspace]").Bucket(call),
-            "59e7bb7082caac649ada595cb28b1e39");
+            "989cbb7082caac649ada595ccf8b1e39");
   EXPECT_EQ(WithRule("per: [endpoint], when: {endpoint: GET /x/:id}").Bucket(call),
-            "3e08fb13f9e591eb6a1829d53093fe0d");
+            "989cfb13f9e591eb6a1829d54d93fe0d");
 }
 
 TEST(Explain, SaysWhyEachRuleAppliesOrNot) {

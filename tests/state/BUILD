@@ -6,6 +6,7 @@ unit_test(
     data = ["samples/version-1.all"],
     deps = [
         "//service/state:snapshots",
+        "//service/upgrade:bucket_file_v1",
         "@deps//:absl",
     ],
 )

@@ -30,7 +30,7 @@ std::string FileWith(std::string_view block, Instant now) {
 void Use(Bucket bucket, Instant now) {
   for (const Action action : {Action::kTakeIfAdmitted, Action::kRefund, Action::kTakeAlways}) {
     const Charge charge = {.limit = {.algorithm = bucket.algorithm,
-                                     .runs_into_debt = bucket.count % 2 == 0,
+                                     .runs_into_debt = bucket.rate % 2 == 0,
                                      .count = 5,
                                      .period = std::chrono::hours(1)},
                            .action = action};

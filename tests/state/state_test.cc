@@ -11,6 +11,7 @@
 #include "absl/crc/crc32c.h"
 #include "service/state/bucket_file.h"
 #include "service/state/snapshots.h"
+#include "service/upgrade/bucket_file_v1.h"
 
 namespace penstock {
 namespace {
@@ -100,7 +101,10 @@ TEST_F(StateTest, OpensTheStoredSampleOfVersion1) {
   std::filesystem::create_directory(path_);
   WriteFile(path_ + "/buckets-000000000001.all", ReadFile("tests/state/samples/version-1.all"));
   Process process(path_, 1s);
-  for (const Charge& charge : OneOfEachKind()) EXPECT_EQ(process.Calls(10, charge), 3);
+  for (Charge charge : OneOfEachKind()) {
+    charge.bucket = WaitingName(charge.bucket, charge.limit.algorithm, charge.limit.period);
+    EXPECT_EQ(process.Calls(10, charge), 3);
+  }
 }
 
 TEST_F(StateTest, TimeWhileDownRefills) {
@@ -177,12 +181,12 @@ TEST_F(StateTest, SetsADamagedFileAsideAndUsesNoneOfIt) {
 
 TEST_F(StateTest, LeavesAFileOfALaterVersionAlone) {
   const std::string file = SaveSevenOfEach();
-  const std::string block = "\x02";
+  const std::string block = "\x03";
   const std::array<uint32_t, 2> head = {1, static_cast<uint32_t>(absl::ComputeCrc32c(block))};
   const std::string later =
       "penstock buckets\n" + std::string(reinterpret_cast<const char*>(head.data()), 8) + block;
   WriteFile(file, later);
-  EXPECT_THAT(Process(path_, 0s).loaded.message(), HasSubstr("format version 2"));
+  EXPECT_THAT(Process(path_, 0s).loaded.message(), HasSubstr("format version 3"));
   EXPECT_EQ(ReadFile(file), later);
 }
 

@@ -9,14 +9,7 @@ namespace {
 
 constexpr size_t kDebtsPerPayment = 512;
 
-bool IsTake(const Charge& charge) { return charge.action < Action::kLook; }
-
-// A bucket that was in debt already took nothing, and must not once it has been reset. When the
-// outcome could mean either, this says no.
-bool WasTaken(const Charge& charge, const Outcome& outcome) {
-  if (outcome.fits || charge.action == Action::kTakeAlways) return true;
-  return charge.action == Action::kTakeUnlessInDebt && outcome.remaining + charge.cost > 0;
-}
+bool IsTake(const Charge& charge) { return MayTake(charge.action); }
 
 }  // namespace
 
@@ -37,7 +30,7 @@ void Arrears::Record(const Transaction& transaction, bool admitted) {
       if (!admitted) continue;
       charge.action = Action::kTakeIfItFits;
     }
-    if (!WasTaken(charge, outcome)) continue;
+    if (!outcome.taken) continue;
     charge.max_delay = kNever;
     const bool had_no_room =
         charge.vote != Vote::kNone && outcome.remaining + charge.cost <= 0 && !outcome.fits;

@@ -18,7 +18,7 @@ namespace {
 
 // The layouts are those that settle/1_input.lua names.
 static_assert(std::endian::native == std::endian::little);
-constexpr size_t kBucketBytes = 42;
+constexpr size_t kBucketBytes = 39;
 constexpr size_t kMarkBytes = 16;
 
 template <typename... Fields>
@@ -53,16 +53,6 @@ size_t Intern(std::vector<Item>& items, const Item& item) {
   return index + 1;
 }
 
-// Moves a bucket to a steady clock that is `ahead` of its own.
-void Shift(Bucket& bucket, Micros ahead) {
-  if (bucket.algorithm == Algorithm::kFixedWindow) return;
-  bucket.full_at += ahead;
-  if (bucket.marks.empty()) return;
-  Marks shifted;
-  for (const Mark& mark : bucket.marks.view()) shifted.PushBack({mark.at + ahead, mark.value});
-  bucket.marks = std::move(shifted);
-}
-
 // Of a long log only some marks come. As their values are running totals, they make a coarser
 // log that never admits more.
 void AddListedMarks(std::span<redisReply* const> pieces, Bucket& bucket) {
@@ -82,16 +72,17 @@ Bucket Decode(const redisReply& found, Micros now) {
   std::string_view bytes = TextOf(pieces.empty() ? found : *pieces[0]);
   if (bytes.size() < kBucketBytes || (bytes.size() - kBucketBytes) % kMarkBytes != 0) return {};
   Bucket bucket = {.algorithm = static_cast<Algorithm>(bytes[0])};
-  bytes.remove_prefix(2);
-  const Micros written_at(TakeNumber(bytes));
+  bucket.group_size = bytes[2];
+  std::memcpy(&bucket.busy_ms, &bytes[3], sizeof bucket.busy_ms);
+  bytes.remove_prefix(7);
+  bucket.written_at = Micros(TakeNumber(bytes));
   bucket.full_at = Micros(TakeNumber(bytes));
   bucket.amount = TakeNumber(bytes);
-  bucket.count = TakeNumber(bytes);
-  bucket.period = Micros(TakeNumber(bytes));
-  if (bucket.algorithm > Algorithm::kConcurrency || bucket.period <= Micros::zero()) return {};
+  bucket.rate = TakeNumber(bytes);
+  if (bucket.algorithm > Algorithm::kConcurrency) return {};
   if (!pieces.empty()) AddListedMarks(pieces.subspan(1), bucket);
   while (!bytes.empty()) bucket.marks.PushBack(TakeMark(bytes));
-  if (written_at > now) Shift(bucket, now - written_at);
+  if (bucket.written_at > now) ShiftSteadyTimes(bucket, now - bucket.written_at);
   return bucket;
 }
 
@@ -101,6 +92,15 @@ bool IsVoid(const Errand& errand, std::span<Bucket* const> buckets, Instant now)
   Outcome look;
   Settle(std::span(errand.transaction->charges).first(1), buckets.first(1), now, {&look, 1});
   return look.fits;
+}
+
+// Returns the one number, besides the cost, that the script needs of this charge.
+int64_t ExtraOf(const Charge& charge) {
+  if (IsSlot(charge.limit)) return charge.lease;
+  if (charge.action != Action::kRefund) return charge.max_delay.count();
+  const bool is_window = charge.limit.algorithm == Algorithm::kFixedWindow;
+  return (is_window && charge.at != Micros::zero() ? WindowEnd(charge.limit, charge.at) : charge.at)
+      .count();
 }
 
 void AddKey(std::string_view prefix, const Digest& id, std::string_view suffix,
@@ -130,9 +130,15 @@ void Batch::Clear() {
   transactions_.clear();
 }
 
-void Batch::Encode(std::string_view key_prefix, Instant test_time, CommandArgs& arguments) {
+void Batch::Encode(const Keyspace& keyspace, size_t lane, Instant now, bool is_test,
+                   CommandArgs& arguments) {
+  const std::string& key_prefix = keyspace.prefix(lane);
+  encoded_at_ = now;
   for (const Errand& errand : errands_) {
-    Pack(transactions_, Short(errand.transaction->charges.size()), Number(errand.void_from),
+    const std::vector<Charge>& charges = errand.transaction->charges;
+    const bool has_groups =
+        std::ranges::any_of(charges, [](const Charge& charge) { return charge.group_size > 1; });
+    Pack(transactions_, Short(charges.size()), has_groups, Number(errand.void_from),
          errand.void_if_first_fits);
     for (const Charge& charge : errand.transaction->charges) {
       const auto [entry, is_new] = index_of_.try_emplace(charge.bucket, ids_.size());
@@ -141,17 +147,26 @@ void Batch::Encode(std::string_view key_prefix, Instant test_time, CommandArgs& 
     }
   }
   arguments.Clear();
-  arguments.Add(absl::StrCat(ids_.size() + logs_.size()));
+  arguments.Add(absl::StrCat(1 + ids_.size() + logs_.size()));
+  // While a cluster moves a slot, it would refuse a script that also names an absent key.
+  if (keyspace.lane_count() > 1) {
+    AddKey(key_prefix, ids_.front(), "", scratch_, arguments);
+  } else {
+    arguments.Add(keyspace.first_key(lane));
+  }
   for (const Digest& id : ids_) AddKey(key_prefix, id, "", scratch_, arguments);
   for (const size_t log : logs_) AddKey(key_prefix, ids_[log], ":log", scratch_, arguments);
 
   scratch_.clear();
-  Pack(scratch_, Short(ids_.size()), Short(limits_.size()), Number(test_time.steady),
-       Number(test_time.wall));
-  for (const Limit& limit : limits_) {
-    Pack(scratch_, limit.algorithm, limit.calendar, limit.runs_into_debt,
-         static_cast<uint8_t>(limit.slots), Number(limit.count), Number(limit.period),
-         Number(Capacity(limit)), Number(limit.burst_window), Number(limit.queue));
+  Pack(scratch_, Short(ids_.size()), Short(limits_.size()), Number(now.wall),
+       Number(now.recent_step), Number(is_test ? now.steady : Micros::zero()));
+  for (const auto& [limit, group_size] : limits_) {
+    const bool is_window = limit.algorithm == Algorithm::kFixedWindow;
+    Pack(scratch_, limit.algorithm, static_cast<uint8_t>(limit.slots), group_size,
+         Number(limit.count), Number(limit.period), Number(Capacity(limit)),
+         Number(MostUsedWithoutDebt(limit)),
+         Number(is_window ? WindowEnd(limit, now.wall) : limit.burst_window),
+         Number(is_window ? WindowEnd(limit, now.wall + kWindowTolerance) : Micros::zero()));
   }
   scratch_ += transactions_;
   arguments.Add(scratch_);
@@ -159,21 +174,17 @@ void Batch::Encode(std::string_view key_prefix, Instant test_time, CommandArgs& 
 
 void Batch::EncodeCharge(const Charge& charge, size_t bucket) {
   charged_.push_back(bucket);
-  int64_t extra = charge.lease;
-  if (charge.limit.algorithm == Algorithm::kLeakyBucket) extra = charge.max_delay.count();
-  if (charge.limit.algorithm == Algorithm::kSlidingLog) {
-    extra = static_cast<int64_t>(Intern(logs_, bucket));
-  }
-  Pack(transactions_, Short(bucket + 1), Short(Intern(limits_, charge.limit)), charge.action,
-       charge.vote, Number(charge.cost), Number(extra));
+  if (charge.limit.algorithm == Algorithm::kSlidingLog) Intern(logs_, bucket);
+  Pack(transactions_, Short(bucket + 1), Short(Intern(limits_, {charge.limit, charge.group_size})),
+       charge.action, charge.vote, Number(charge.cost), Number(ExtraOf(charge)));
 }
 
 bool Batch::Replay(const redisReply& reply, MemoryStore& mirror, Instant local_now) {
-  if (reply.elements != 3 || reply.element[2]->elements != ids_.size()) return false;
-  const Instant now = {.steady = Micros(reply.element[0]->integer),
-                       .wall = Micros(reply.element[1]->integer)};
+  if (reply.elements != 2 || reply.element[1]->elements != ids_.size()) return false;
+  Instant now = encoded_at_;
+  now.steady = Micros(reply.element[0]->integer);
   buckets_.clear();
-  for (const redisReply* found : std::span(reply.element[2]->element, ids_.size())) {
+  for (const redisReply* found : std::span(reply.element[1]->element, ids_.size())) {
     buckets_.push_back(Decode(*found, now.steady));
   }
   pointers_.clear();
@@ -193,7 +204,7 @@ bool Batch::Replay(const redisReply& reply, MemoryStore& mirror, Instant local_n
     rest = rest.subspan(count);
   }
   for (size_t i = 0; i < ids_.size(); ++i) {
-    Shift(buckets_[i], local_now.steady - now.steady);
+    ShiftSteadyTimes(buckets_[i], local_now.steady - now.steady);
     mirror.Put(ids_[i], std::move(buckets_[i]));
   }
   return true;

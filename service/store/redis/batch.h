@@ -40,8 +40,9 @@ class Batch {
   size_t bucket_count() const { return ids_.size(); }
   std::vector<Errand>& errands() { return errands_; }
 
-  // A zero `test_time` leaves the time to the store.
-  void Encode(std::string_view key_prefix, Instant test_time, CommandArgs& arguments);
+  // The steady time is the store's own, except in a test.
+  void Encode(const Keyspace& keyspace, size_t lane, Instant now, bool is_test,
+              CommandArgs& arguments);
 
   // Gives each transaction its outcomes, by settling it again on the buckets as the script found
   // them, and leaves the buckets in `mirror`, whose time is `local_now`. False if the reply is
@@ -53,12 +54,14 @@ class Batch {
 
   std::vector<Errand> errands_;
   size_t charge_count_ = 0;
+  Instant encoded_at_;
 
   absl::flat_hash_map<Digest, size_t> index_of_;
   std::vector<Digest> ids_;
   // For each charge in turn, the index of its bucket.
   std::vector<size_t> charged_;
-  std::vector<Limit> limits_;
+  // Each with the size of its group.
+  std::vector<std::pair<Limit, uint8_t>> limits_;
   // The buckets that are sliding logs.
   std::vector<size_t> logs_;
   std::string transactions_;

@@ -59,8 +59,7 @@ void Courier::Depart() {
       OnEnd(trip, SendResult::kNotRun, nullptr);
       continue;
     }
-    trip->batch.Encode(router_.keyspace().prefix(lane),
-                       test_clock_ != nullptr ? test_clock_->Now() : Instant{},
+    trip->batch.Encode(router_.keyspace(), lane, clock_.Now(), test_clock_ != nullptr,
                        trip->call.arguments);
     trip->deadline = Now() + router_.config().timeout;
     ++round_trips_;

@@ -9,7 +9,7 @@ namespace penstock {
 namespace {
 
 // Of the keys and of their values. Raise it when either changes.
-constexpr std::string_view kFormatVersion = "1:";
+constexpr std::string_view kFormatVersion = "2:";
 constexpr int kSlots = 16384;
 
 // CRC-16/XMODEM, as the cluster specification prescribes.

@@ -161,12 +161,14 @@ class RedisStore::Worker {
     for (size_t i = 0; i < part.origins.size(); ++i) {
       if (part.transaction.charges[i].action > Action::kLook) continue;
       Outcome& outcome = whole.outcomes[part.origins[i]];
-      outcome = {.fits = outcome.fits,
-                 .remaining = scratch_.outcomes[i].remaining,
-                 .reset_after = scratch_.outcomes[i].reset_after,
-                 .delay = scratch_.charges[i].action == Action::kLook ? outcome.delay : Micros{},
-                 .blocked_from = scratch_.outcomes[i].blocked_from,
-                 .blocked_until = scratch_.outcomes[i].blocked_until};
+      outcome = {
+          .fits = outcome.fits,
+          .taken = outcome.taken && part.transaction.charges[i].action != Action::kTakeIfAdmitted,
+          .remaining = scratch_.outcomes[i].remaining,
+          .reset_after = scratch_.outcomes[i].reset_after,
+          .delay = scratch_.charges[i].action == Action::kLook ? outcome.delay : Micros{},
+          .blocked_from = scratch_.outcomes[i].blocked_from,
+          .blocked_until = scratch_.outcomes[i].blocked_until};
     }
   }
 

@@ -1,5 +1,6 @@
 #include "service/store/redis/split.h"
 
+#include "service/algorithms/bucket_name.h"
 #include "service/algorithms/settle.h"
 
 namespace penstock {
@@ -22,7 +23,7 @@ Split::Part& Split::PartFor(const Charge& charge, bool by_bucket) {
   for (Part& part : parts()) {
     const Charge& first = part.transaction.charges.front();
     if (first.local != charge.local) continue;
-    if (charge.local || !by_bucket || first.bucket == charge.bucket) return part;
+    if (charge.local || !by_bucket || AreInOneGroup(first.bucket, charge.bucket)) return part;
   }
   if (size_ == parts_.size()) parts_.emplace_back();
   Part& part = parts_[size_++];

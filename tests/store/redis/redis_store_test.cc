@@ -169,7 +169,7 @@ TEST_F(RedisStoreTest, KeysExpireSoonAfterTheyAreFullAgain) {
   Charge log = PerHour("log", 100);
   log.limit.algorithm = Algorithm::kSlidingLog;
   a.Admits(40, {log, PerHour("token", 40)});
-  const std::vector<std::string> keys = absl::StrSplit(valkey.Run({"KEYS", "x/1:[^p]*"}), '\n');
+  const std::vector<std::string> keys = absl::StrSplit(valkey.Run({"KEYS", "x/2:[^p]*"}), '\n');
   EXPECT_EQ(keys.size(), 3);
   for (const std::string& key : keys) {
     const int life = std::stoi(valkey.Run({"TTL", key}));
@@ -246,7 +246,7 @@ TEST_F(RedisStoreTest, LocalAndSharedLimitsAreAllOrNothing) {
   EXPECT_EQ(b.Admits(3, call), 2);
   EXPECT_EQ(b.last.outcomes[0].remaining, 1);
   EXPECT_EQ(b.Remaining(call[0]), 1);
-  EXPECT_EQ(valkey.Run({"EXISTS", "penstock:1:" + call[0].bucket.Hex()}), "0");
+  EXPECT_EQ(valkey.Run({"EXISTS", "penstock:2:" + call[0].bucket.Hex()}), "0");
 }
 
 TEST_F(RedisStoreTest, GivingBackClosesABurstWindowAndFreesASlot) {

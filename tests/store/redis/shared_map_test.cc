@@ -84,7 +84,7 @@ TEST(SharedMapTest, RefusesANewKeyWhenFull) {
   valkey.Run(
       {"EVAL",
        "for i = 1, ARGV[1] do redis.call('HSET', KEYS[1], 'k' .. i, '1798761600000000+') end", "1",
-       "penstock:1:map:test", std::to_string(SharedMap::kMaxEntries)});
+       "penstock:2:map:test", std::to_string(SharedMap::kMaxEntries)});
   EventLoop loop;
   Member a(loop, valkey.url());
   EXPECT_TRUE(absl::IsResourceExhausted(a.Write("new", "x")));

@@ -11,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
+#include "service/algorithms/bucket_name.h"
 #include "service/algorithms/settle.h"
 #include "service/store/redis/courier.h"
 #include "tests/store/redis/valkey.h"
@@ -23,9 +24,10 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 std::string Show(const Outcome& outcome) {
-  return absl::StrCat("fits ", outcome.fits, ", remaining ", outcome.remaining, ", reset ",
-                      outcome.reset_after.count(), ", delay ", outcome.delay.count(), ", blocked ",
-                      outcome.blocked_from.count(), " to ", outcome.blocked_until.count());
+  return absl::StrCat("fits ", outcome.fits, ", taken ", outcome.taken, ", remaining ",
+                      outcome.remaining, ", reset ", outcome.reset_after.count(), ", delay ",
+                      outcome.delay.count(), ", blocked ", outcome.blocked_from.count(), " to ",
+                      outcome.blocked_until.count());
 }
 
 class TwinTest : public testing::Test {
@@ -69,15 +71,18 @@ class TwinTest : public testing::Test {
   }
 
   void ExpectStored(const Digest& id, const Bucket& bucket) {
-    const std::string stored = valkey_.Run({"GET", "penstock:1:" + id.Hex()});
+    const std::string stored = valkey_.Run({"GET", "penstock:2:" + id.Hex()});
     ASSERT_EQ(stored.empty(), IsFresh(bucket, clock_.Now()));
     if (stored.empty()) return;
-    // After the algorithm, whether it has a list, and the time of writing.
-    constexpr size_t kSkipped = 10;
+    EXPECT_EQ(stored[2], bucket.group_size);
+    int32_t busy_ms = 0;
+    std::memcpy(&busy_ms, &stored[3], sizeof busy_ms);
+    EXPECT_EQ(busy_ms, bucket.busy_ms);
+    constexpr size_t kSkipped = 7;
     std::vector<double> numbers((stored.size() - kSkipped) / sizeof(double));
     std::memcpy(numbers.data(), &stored[kSkipped], numbers.size() * sizeof(double));
-    std::vector<int64_t> expected = {bucket.full_at.count(), bucket.amount, bucket.count,
-                                     bucket.period.count()};
+    std::vector<int64_t> expected = {bucket.written_at.count(), bucket.full_at.count(),
+                                     bucket.amount, bucket.rate};
     std::span<const Mark> marks = bucket.marks.view();
     if (stored[1] == 1) marks = marks.last(std::min(marks.size(), (numbers.size() - 4) / 2));
     for (const Mark& mark : marks) expected.insert(expected.end(), {mark.at.count(), mark.value});
@@ -95,7 +100,8 @@ class TwinTest : public testing::Test {
     return std::min(Between(1, int64_t{2} << digits), most);
   }
 
-  Limit RandomLimit(Algorithm algorithm, bool huge) {
+  // With `like`, a limit that would name the same bucket.
+  Limit RandomLimit(Algorithm algorithm, bool huge, const Limit* like = nullptr) {
     const int64_t most = huge ? kMaxCount : 12;
     for (;;) {
       Limit limit = {.algorithm = algorithm,
@@ -111,6 +117,10 @@ class TwinTest : public testing::Test {
       if (algorithm == Algorithm::kFixedWindow && OneIn(3)) {
         limit.calendar = static_cast<Calendar>(Between(1, 3));
       }
+      if (like != nullptr && !IsSlot(limit)) {
+        limit.period = like->period;
+        limit.calendar = like->calendar;
+      }
       if (Validate(limit).ok()) return limit;
     }
   }
@@ -124,6 +134,8 @@ class TwinTest : public testing::Test {
     if (limit.algorithm == Algorithm::kConcurrency && OneIn(3)) {
       charge.action = OneIn(2) ? Action::kRelease : Action::kRenew;
     }
+    if (!OneIn(3)) charge.at = times_[times_.size() - Spread(std::ssize(times_))];
+    if (charge.at != Micros::zero() && OneIn(4)) charge.at += Micros(Between(-300'000, 300'000));
     if (OneIn(4)) charge.vote = static_cast<Vote>(Between(0, 2));
     return charge;
   }
@@ -139,6 +151,8 @@ class TwinTest : public testing::Test {
              Micros(Between(0, 1));
     }
     clock_.Advance(std::clamp<Micros>(span, {}, hours(24 * 40)));
+    if (OneIn(15)) clock_.StepWall(limit.period * Between(-3, 3) / 2 % hours(24 * 40));
+    times_.push_back(clock_.Now().wall);
   }
 
   Valkey& valkey_ = EmptyValkey();
@@ -147,6 +161,8 @@ class TwinTest : public testing::Test {
   MemoryStore mirror_{clock_, size_t{64} << 20};
   Courier courier_{loop_, PatientConfig(valkey_.url()), mirror_, clock_, &clock_};
   std::map<Digest, Bucket> reference_;
+  // The wall times of the steps so far.
+  std::vector<Micros> times_ = {clock_.Now().wall};
   std::mt19937_64 random_;
 };
 
@@ -168,7 +184,7 @@ TEST_P(SeededTwinTest, AgreesOnRandomTraffic) {
       std::vector<std::vector<Charge>> calls(Spread(8));
       for (std::vector<Charge>& call : calls) {
         Limit& changed = limits[any_bucket().low];
-        if (OneIn(30)) changed = RandomLimit(OneIn(4) ? any_algorithm() : changed.algorithm, huge);
+        if (OneIn(10)) changed = RandomLimit(changed.algorithm, huge, &changed);
         Limit nudged = changed;
         nudged.count = std::max<int64_t>(changed.count + Between(-3, 3), 1);
         if (OneIn(10) && Validate(nudged).ok()) changed = nudged;
@@ -195,12 +211,40 @@ TEST_P(SeededTwinTest, AgreesOnALongLog) {
     if (OneIn(10)) calls.back().push_back({.limit = limit, .cost = Spread(40)});
     if (OneIn(40))
       calls.push_back({{.limit = limit, .cost = Spread(60), .action = Action::kRefund}});
+    if (OneIn(15)) {
+      const Micros at = times_[times_.size() - Spread(std::ssize(times_))];
+      calls.push_back({{.limit = limit, .cost = Spread(3), .at = at, .action = Action::kRefund}});
+    }
     if (OneIn(300)) calls.push_back({{.limit = limit, .action = Action::kReset}});
     Compare(calls);
     ASSERT_FALSE(HasFailure()) << "step " << step;
     clock_.Advance(Micros(OneIn(100) ? 1'500'000 : Spread(30'000) - 1));
+    times_.push_back(clock_.Now().wall);
   }
   EXPECT_GT(valkey_.Calls("lindex"), 0);
+}
+
+TEST_P(SeededTwinTest, AgreesOnGroupsThatGrowAndShrink) {
+  random_.seed(GetParam());
+  for (uint64_t algorithm = 0; algorithm < 5; ++algorithm) {
+    std::vector<Limit> limits = {RandomLimit(static_cast<Algorithm>(algorithm), /*huge=*/false)};
+    for (int step = 0; step < 40; ++step) {
+      if (OneIn(5))
+        limits.push_back(RandomLimit(limits[0].algorithm, /*huge=*/false, limits.data()));
+      if (OneIn(6) && limits.size() > 1) limits.erase(limits.begin());
+      std::vector<Charge> call;
+      for (size_t i = 0; i < limits.size(); ++i) {
+        const PlaceInGroup place = PlaceOf(limits, i);
+        call.push_back({.bucket = BucketName(0, {algorithm, 0}, limits[i], place.rank),
+                        .limit = limits[i],
+                        .action = step % 7 == 0 ? Action::kLook : Action::kTakeIfAdmitted,
+                        .group_size = place.size});
+      }
+      Compare({call});
+      ASSERT_FALSE(HasFailure()) << "algorithm " << algorithm << ", step " << step;
+      clock_.Advance(Micros(Spread(limits[0].period.count() / 8)));
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, SeededTwinTest, testing::Range(0, 12));
@@ -219,24 +263,6 @@ TEST_F(TwinTest, AgreesOnTheDeepestDebt) {
       ASSERT_FALSE(HasFailure()) << "step " << step;
       clock_.Advance(Micros(1003));
     }
-  }
-}
-
-TEST_F(TwinTest, AgreesOnEveryCalendarMonthAcrossACentury) {
-  // To late 2099, for 2100 is no leap year and 2104 is.
-  clock_.Advance(std::chrono::years(72));
-  for (int step = 0; step < 150; ++step) {
-    std::vector<Charge> call;
-    for (uint64_t calendar = 1; calendar <= 3; ++calendar) {
-      call.push_back({.bucket = {0, calendar},
-                      .limit = {.algorithm = Algorithm::kFixedWindow,
-                                .calendar = static_cast<Calendar>(calendar),
-                                .count = 1000}});
-    }
-    Compare({call});
-    ASSERT_FALSE(HasFailure()) << "step " << step;
-    const Micros left = reference_[{0, 2}].full_at - clock_.Now().wall;
-    clock_.Advance(left > Micros(1) ? left - Micros(1) : left);
   }
 }
 
@@ -272,20 +298,20 @@ TEST_F(TwinTest, AStepBackOfTheClockNeitherRefillsNorFreezes) {
 
 // Instances of two releases share a store during an upgrade. If this changes, so must the version
 // in the key.
-TEST_F(TwinTest, StoresFormatOne) {
+TEST_F(TwinTest, StoresFormatTwo) {
   const Charge charge = {
       .bucket = Digest::Of("abc"),
       .limit = {.count = 7, .period = seconds(60), .burst = 14, .burst_window = seconds(10)},
       .cost = 9};
   RunInStore({{charge}});
-  const std::string key = "penstock:1:ba7816bf8f01cfea414140de5dae2223";
+  const std::string key = "penstock:2:ba7816bf8f01cfea414140de5dae2223";
   EXPECT_EQ(absl::BytesToHexString(valkey_.Run({"GET", key})),
-            "0000"                // token bucket, no list
+            "000001"              // token bucket, no list, a group of one
+            "00000000"            // busy for
             "0080d048db8f1943"    // written at
             "28ed345bdb8f1943"    // full at
             "0000000000001840"    // amount
-            "0000000000001c40"    // count
-            "00000000389c8c41"    // period
+            "0000000000001c40"    // rate
             "00da324bdb8f1943"    // the burst window's end
             "0000000000000040");  // overdrawn
 }

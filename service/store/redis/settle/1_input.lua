@@ -1,4 +1,4 @@
--- The twin of service/algorithms: settles a batch of transactions on the store's clock.
+-- The twin of service/algorithms: settles a batch of transactions.
 --
 -- The files of this folder are joined in order into one script, so each sees the earlier ones'
 -- locals.
@@ -7,15 +7,17 @@
 -- which batch.cc works out the outcomes with the C++ arithmetic. The files there explain each
 -- algorithm, and twin_test.cc holds the two equal.
 --
--- KEYS     the buckets, then a list for each sliding log among them
+-- The store's clock serves as the steady one. The wall clock is the caller's.
+--
+-- KEYS     a key by which a proxy routes, the buckets, then a list for each sliding log among them
 -- ARGV[1]  PREAMBLE, each LIMIT, then each TRANSACTION followed by its CHARGEs
 
-local PREAMBLE = '<HHdd' -- buckets, limits, and for tests the steady and wall time
-local LIMIT = '<BBBBddddd' -- as read below
-local TRANSACTION = '<HdB' -- charges, and an Errand's void_from and void_if_first_fits
-local CHARGE = '<HHBBdd' -- bucket, limit, action, vote, cost, and lease, longest delay or list
-local BUCKET = '<BBddddd' -- algorithm, has a list, written at, full at, amount, count, period
-local BUCKET_BYTES = 42 -- Its marks follow.
+local PREAMBLE = '<HHddd' -- buckets, limits, wall time, its recent step, for tests the steady time
+local LIMIT = '<BBBdddddd' -- as read in 5_buckets.lua
+local TRANSACTION = '<HBdB' -- charges, whether any is in a group, void_from, void_if_first_fits
+local CHARGE = '<HHBBdd' -- bucket, limit, action, vote, cost, and one more number: see batch.cc
+local BUCKET = '<BBBI4dddd' -- algorithm, has a list, group size, busy, written, full, amount, rate
+local BUCKET_BYTES = 39 -- Its marks follow.
 local MARK, MARK_BYTES = '<dd', 16
 local INLINE_MARKS = 32 -- A log moves its marks to its list when it has more.
 
@@ -23,18 +25,17 @@ local TOKEN, FIXED, LOG, LEAKY, CONCURRENCY = 0, 1, 2, 4, 5
 local IF_ADMITTED, UNLESS_IN_DEBT, ALWAYS, LOOK = 0, 2, 3, 4
 local REFUND, RESET, RENEW = 5, 6, 8
 local VETO, QUOTA = 0, 1
-local DAY = 86400e6
-local MAX_COST, MAX_USED, MAX_REFILL = 1e12 + 1, 1e15, 3660 * DAY
+local MAX_COST, MAX_USED, MAX_REFILL = 1e12 + 1, 1e15, 3660 * 86400e6
+local LONGEST_BUSY_MS, REFUND_TOLERANCE = 2 ^ 26 - 1, 250e3
 
 local call, pack, read, sub = redis.call, struct.pack, struct.unpack, string.sub
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 local input = ARGV[1]
-local bucket_count, limit_count, now, wall, position = read(PREAMBLE, input)
+local bucket_count, limit_count, wall, recent_step, now, position = read(PREAMBLE, input)
 local grace_ms = 3600e3 -- Keys must outlive a test's clock, which stands still.
 if now == 0 then
   local time = call('TIME')
-  now = time[1] * 1e6 + time[2]
-  wall, grace_ms = now, 1
+  now, grace_ms = time[1] * 1e6 + time[2], 1
 end
-local found = call('MGET', unpack(KEYS, 1, bucket_count))
+local found = call('MGET', unpack(KEYS, 2, bucket_count + 1))

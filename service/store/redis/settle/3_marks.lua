@@ -48,15 +48,29 @@ local function count_below(b, field, bound)
   return low
 end
 
-local function shift_marks(b, time, value)
-  local marks, shifted = b.marks, {}
-  if b.listed > 0 then
-    b.shown[#b.shown + 1] = table.concat(call('LRANGE', b.list, 0, -1))
-    marks, b.listed = b.shown[#b.shown] .. marks, 0
-  end
-  for i = 1, #marks / MARK_BYTES do
-    local at, old = read(MARK, marks, (i - 1) * MARK_BYTES + 1)
-    shifted[i] = pack(MARK, at + time, old + value)
+-- Moves the marks from the `first` on out of the list, so that they can be changed.
+local function unlist(b, first)
+  if b.listed < first then return end
+  local tail = table.concat(call('LRANGE', b.list, first - 1, -1))
+  b.shown[#b.shown + 1] = tail
+  if first > 1 then call('LTRIM', b.list, 0, first - 2) else call('DEL', b.list) end
+  b.marks, b.listed = tail .. b.marks, first - 1
+end
+
+-- Adds to the time and the value of each mark from the `first` on.
+local function shift_marks(b, first, time, value)
+  unlist(b, first)
+  local shifted = { sub(b.marks, 1, (first - b.listed - 1) * MARK_BYTES) }
+  for i = first, size(b) do
+    local at, old = mark(b, i)
+    shifted[#shifted + 1] = pack(MARK, at + time, old + value)
   end
   b.marks = table.concat(shifted)
+end
+
+-- Puts `inserted` in place of `removed` marks that follow the first `before`. None may be listed.
+local function splice(b, before, removed, inserted)
+  before = before - b.listed
+  b.marks = sub(b.marks, 1, before * MARK_BYTES) .. inserted
+    .. sub(b.marks, (before + removed) * MARK_BYTES + 1)
 end

@@ -1,6 +1,7 @@
 -- Reads the limits, and loads and saves buckets.
 
-local limits, buckets, expiries = {}, {}, {}
+-- The last three are by bucket.
+local limits, buckets, limit_of, expiries = {}, {}, {}, {}
 
 -- A key outlives its use by up to an eighth of a period, so that most writes can leave its expiry
 -- as it is. That makes them much cheaper.
@@ -9,51 +10,68 @@ local function expiry(algorithm, full_at, period)
 end
 
 for i = 1, limit_count do
-  local algorithm, calendar, debt, slots, count, period, capacity, window, queue
-  algorithm, calendar, debt, slots, count, period, capacity, window, queue, position =
+  -- `window` is a token bucket's burst window, or the end of a fixed one.
+  local algorithm, slots, group_size, count, period, capacity, debt_above, window, latest_end
+  algorithm, slots, group_size, count, period, capacity, debt_above, window, latest_end, position =
     read(LIMIT, input, position)
-  local advance, take, refund, fits = arithmetic(algorithm, calendar, period, window)
-  local debt_above = capacity
-  if algorithm == TOKEN and window > 0 then debt_above = count end
-  if algorithm == CONCURRENCY or (algorithm == LEAKY and debt == 0) then debt_above = math.huge end
+  local used, take, refund, fits = arithmetic(algorithm, window)
   limits[i] = {
-    algorithm = algorithm, debt = debt == 1, slots = slots, count = count, period = period,
-    capacity = capacity, window = window, queue = queue, debt_above = debt_above,
-    now = algorithm == FIXED and wall or now,
-    advance = advance, take = take, refund = refund, fits = fits,
+    algorithm = algorithm, slots = slots, group_size = group_size, count = count, period = period,
+    capacity = capacity, debt_above = debt_above, window = window, latest_end = latest_end,
+    now = algorithm == FIXED and wall - recent_step or now,
+    used = used, take = take, refund = refund, fits = fits,
   }
-end
-
-local function load_bucket(i, list)
-  local stored = found[i]
-  local algorithm, has_list, written_at, full_at, amount, count, period = TOKEN, 0, 0, 0, 0, 0, 0
-  local marks = ''
-  if stored and #stored % MARK_BYTES == BUCKET_BYTES % MARK_BYTES and #stored >= BUCKET_BYTES then
-    algorithm, has_list, written_at, full_at, amount, count, period = read(BUCKET, stored)
-    if has_list == 0 then expiries[i] = expiry(algorithm, full_at, period) end
-    if #stored > BUCKET_BYTES then marks = sub(stored, BUCKET_BYTES + 1) end
-  end
-  -- Eight fields fill a table exactly; a ninth would double its cost.
-  local b = {
-    algorithm = algorithm, full_at = full_at, amount = amount, count = count, period = period,
-    marks = marks, listed = 0, written_at = written_at,
-  }
-  if has_list == 1 and list then
-    b.list, b.listed, b.cache, b.shown = list, call('LLEN', list), {}, { stored }
-    found[i] = b.shown
-  end
-  -- The clock has stepped back, as it may in a failover: carry on from where the bucket was.
-  if written_at > now and algorithm ~= FIXED then
-    b.full_at, b.written_at = full_at + now - written_at, now
-    shift_marks(b, now - written_at, 0)
-  end
-  buckets[i] = b
-  return b
 end
 
 local function empty(b, limit)
   if b.listed > 0 then keep(b, 1, 0) end
-  b.algorithm, b.full_at, b.amount, b.marks = limit.algorithm, 0, 0, ''
+  b.full_at, b.amount, b.rate, b.marks = 0, 0, 0, ''
+  b.written_at, b.busy, b.group_size = 0, 0, limit.group_size
+end
+
+local function load_bucket(i, limit)
+  local stored = found[i]
+  local algorithm, has_list, group_size, busy, written_at, full_at, amount, rate = -1, 0, 1, 0, 0, 0, 0, 0
+  local marks = ''
+  if stored and #stored % MARK_BYTES == BUCKET_BYTES % MARK_BYTES and #stored >= BUCKET_BYTES then
+    algorithm, has_list, group_size, busy, written_at, full_at, amount, rate = read(BUCKET, stored)
+    if has_list == 0 then expiries[i] = expiry(algorithm, full_at, limit.period) end
+    if #stored > BUCKET_BYTES then marks = sub(stored, BUCKET_BYTES + 1) end
+  end
+  -- Eight fields fill a table exactly; a ninth would double its cost.
+  local b = {
+    full_at = full_at, amount = amount, rate = rate, marks = marks, listed = 0,
+    written_at = written_at, busy = busy, group_size = group_size,
+  }
+  buckets[i], limit_of[i] = b, limit
+  if algorithm ~= limit.algorithm then b.full_at = 0 end
+  if limit.algorithm == LOG then
+    b.list = KEYS[i + 1] .. ':log'
+    if has_list == 1 then
+      b.listed, b.cache, b.shown = call('LLEN', b.list), {}, { stored }
+      found[i] = b.shown
+    end
+  end
+  -- The store's clock has stepped back, as it may in a failover: carry on from where the bucket was.
+  if written_at > now then
+    b.written_at = now
+    if algorithm ~= FIXED then
+      b.full_at = b.full_at + now - written_at
+      shift_marks(b, 1, now - written_at, 0)
+    end
+  end
+  return b
+end
+
+-- Returns the bucket, after letting time pass.
+local function advance(i, limit)
+  local b = buckets[i] or load_bucket(i, limit)
+  if b.full_at <= limit.now then
+    empty(b, limit)
+  elseif limit.algorithm == FIXED then
+    follow_wall_clock(b, limit)
+  end
+  return b
 end
 
 local function move_marks_to_list(b)
@@ -68,30 +86,26 @@ local function move_marks_to_list(b)
   b.marks = ''
 end
 
-local function encode(b, written_at)
-  local head = pack(BUCKET, b.algorithm, b.listed > 0 and 1 or 0, written_at, b.full_at, b.amount,
-    b.count, b.period)
-  return b.marks == '' and head or head .. b.marks
-end
-
-local function save_bucket(i, b)
-  local algorithm, stored = b.algorithm, found[i]
-  local clock = algorithm == FIXED and wall or now
-  if b.full_at <= clock then
-    if stored then call('DEL', KEYS[i]) end
+local function save_bucket(i, b, limit)
+  local algorithm, stored, key = limit.algorithm, found[i], KEYS[i + 1]
+  if b.full_at <= limit.now then
+    if stored then call('DEL', key) end
     return
   end
   if algorithm == LOG and #b.marks > INLINE_MARKS * MARK_BYTES then move_marks_to_list(b) end
-  -- Taking sets `written_at`. Otherwise the bucket is most likely as it was.
-  local value = encode(b, b.written_at)
+  local value = pack(BUCKET, algorithm, b.listed > 0 and 1 or 0, b.group_size, b.busy, b.written_at,
+    b.full_at, b.amount, b.rate)
+  if b.marks ~= '' then value = value .. b.marks end
   if value == stored or (b.shown and value == b.shown[1]) then return end
-  if b.written_at ~= now then value = encode(b, now) end
-  local expires = expiry(algorithm, b.full_at, b.period)
+  local expires = expiry(algorithm, b.full_at, limit.period)
   if expires == expiries[i] and b.listed == 0 and #value == #stored then
-    call('SETRANGE', KEYS[i], '0', value)
+    call('SETRANGE', key, '0', value)
     return
   end
-  local life_ms = ceil((expires - clock) / 1000) + grace_ms
-  call('PSETEX', KEYS[i], life_ms, value)
+  local life = expires - now
+  -- A window outlasts its end, for an instance whose clock is behind or is put back.
+  if algorithm == FIXED then life = expires - wall + 1e6 + min(recent_step, 900e6) end
+  local life_ms = max(ceil(life / 1000), 0) + grace_ms
+  call('PSETEX', key, life_ms, value)
   if b.listed > 0 then call('PEXPIRE', b.list, life_ms) end
 end

@@ -5,25 +5,49 @@ local pending = {}
 -- The charges that do: bucket number, limit, cost and lease, for each in turn.
 local waiting, waiting_end = {}, 0
 
+local function take(b, limit, cost, extra, fits)
+  limit.take(b, limit, cost, extra, fits)
+  b.written_at, b.group_size = now, limit.group_size
+end
+
+-- Raises each bucket of a group that has grown or shrunk to the highest use among them.
+local function level_groups(count, from)
+  local groups = {}
+  for _ = 1, count do
+    local i, limit, _, _, _, _, next_charge = read(CHARGE, input, from)
+    limit, from = limits[limit], next_charge
+    if limit.group_size > 1 then
+      -- The keys of a group differ in the digits of the rank.
+      local name = sub(KEYS[i + 1], 1, -5) .. sub(KEYS[i + 1], -2)
+      local b, group = advance(i, limit), groups[name] or { highest = 0 }
+      groups[name], group[#group + 1] = group, { b, limit }
+      group.highest = max(group.highest, limit.used(b, limit))
+      group.changed = group.changed or b.group_size ~= limit.group_size
+    end
+  end
+  for _, group in pairs(groups) do
+    for _, member in ipairs(group.changed and group or {}) do
+      local b, limit = member[1], member[2]
+      local missing = group.highest - limit.used(b, limit)
+      if missing > 0 then take(b, limit, missing, 0, false) end
+      b.group_size = limit.group_size
+    end
+  end
+end
+
 -- Does all that does not wait for the verdict, and returns whether the charge fits.
 local function begin(i, limit, action, cost, extra)
-  local list = limit.algorithm == LOG and KEYS[bucket_count + extra]
-  local b, used = buckets[i] or load_bucket(i, list), 0
-  if list then b.list = list end
-  if b.algorithm ~= limit.algorithm or b.full_at <= limit.now or action == RESET then
+  local b = advance(i, limit)
+  if action == RESET then
     empty(b, limit)
-  else
-    used = limit.advance(b, limit)
-  end
-  b.count, b.period = limit.count, limit.period
-  if action > LOOK then
-    if action == RESET then return true end
+    return true
+  elseif action > LOOK then
     local held = limit.refund(b, limit, cost, extra)
-    if held and action == RENEW then limit.take(b, limit, cost, extra) end
+    if held and action == RENEW then take(b, limit, cost, extra) end
     return held or action == REFUND
   end
 
-  local ahead, fits = pending[i] or 0, limit.fits
+  local used, ahead, fits = b.full_at > 0 and limit.used(b, limit) or 0, pending[i] or 0, limit.fits
   if fits then
     fits = fits(b, limit, used, cost, ahead, extra)
   else
@@ -38,8 +62,7 @@ local function begin(i, limit, action, cost, extra)
       waiting_end = n + 4
     end
   elseif fits or action == ALWAYS or (action == UNLESS_IN_DEBT and used <= limit.debt_above) then
-    b.written_at = now
-    limit.take(b, limit, cost, extra)
+    take(b, limit, cost, extra, fits)
   end
   return fits
 end
@@ -58,11 +81,12 @@ local function show_waits(count, from)
   end
 end
 
-local has_lists = #KEYS > bucket_count
+local has_lists = #KEYS > bucket_count + 1
 while position <= #input do
-  local count, void_from, void_if_fits, first = read(TRANSACTION, input, position)
+  local count, has_groups, void_from, void_if_fits, first = read(TRANSACTION, input, position)
   local live, admitted, quota = void_from == 0 or wall < void_from, true, nil
   position, waiting_end = first, 0
+  if has_groups == 1 and live then level_groups(count, first) end
   for n = 1, count do
     local i, limit, action, vote, cost, extra
     i, limit, action, vote, cost, extra, position = read(CHARGE, input, position)
@@ -78,15 +102,12 @@ while position <= #input do
   for n = 1, waiting_end, 4 do
     local i, limit = waiting[n], waiting[n + 1]
     pending[i] = 0
-    if admitted then
-      buckets[i].written_at = now
-      limit.take(buckets[i], limit, waiting[n + 2], waiting[n + 3])
-    end
+    if admitted then take(buckets[i], limit, waiting[n + 2], waiting[n + 3], true) end
   end
   if has_lists and live and not admitted then show_waits(count, first) end
 end
 
 for i = 1, bucket_count do
-  if buckets[i] then save_bucket(i, buckets[i]) end
+  if buckets[i] then save_bucket(i, buckets[i], limit_of[i]) end
 end
-return { now, wall, found }
+return { now, found }
