@@ -6,6 +6,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/util/time_util.h"
+#include "service/rules/api_key.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
 #include "service/telemetry/logging.h"
@@ -95,9 +96,24 @@ absl::StatusOr<ResolvedSubject> Admin::Find(const v1::Subject& subject) const {
 }
 
 v1::Identity Admin::IdentifySubject(const ResolvedSubject& subject) const {
-  if (const auto& key = subject.key())
-    return IdentifyKey(subject.config, subject.domain->name, *key);
-  return Identify(subject, *parts_.clock);
+  v1::Identity identity = Identify(subject, *parts_.clock);
+  KeyDigests keys = OverriddenSpellings(subject.domain->name, subject.partial_call.key);
+  if (subject.key()) keys.push_back(*subject.key());
+  for (const Digest& key : keys) {
+    const auto written = parts_.overrides->Find(subject.domain->name, key);
+    if (written != nullptr && (!identity.has_key_override() || written->change().ban())) {
+      *identity.mutable_key_override() = *written;
+    }
+  }
+  return identity;
+}
+
+KeyDigests Admin::OverriddenSpellings(std::string_view domain, std::string_view text) const {
+  KeyDigests keys;
+  for (const Digest& key : PossibleDigests(text)) {
+    if (parts_.overrides->Find(domain, key) != nullptr) keys.push_back(key);
+  }
+  return keys;
 }
 
 v1::Identity Admin::IdentifyKey(const Config& config, std::string_view domain,
@@ -213,6 +229,12 @@ absl::StatusOr<v1::SetOverrideResponse> Admin::SetOverride(const v1::SetOverride
   if (request.has_ttl()) *written.mutable_expires_at() = written.set_at() + request.ttl();
   written.set_reason(request.reason());
   if (absl::Status status = parts_.overrides->Set(written); !status.ok()) return status;
+  // A key has one override at most, even if an earlier one is stored under another spelling.
+  for (const Digest& other : OverriddenSpellings(domain.name, request.subject().key())) {
+    if (other == key) continue;
+    if (absl::Status status = parts_.overrides->Clear(domain.name, other); !status.ok())
+      return status;
+  }
 
   v1::SetOverrideResponse response;
   *response.mutable_identity() = IdentifyKey(parts_.config(), domain.name, key);
@@ -221,28 +243,29 @@ absl::StatusOr<v1::SetOverrideResponse> Admin::SetOverride(const v1::SetOverride
 }
 
 // An override outlasts its domain, and can still be cleared by the key that is listed with it.
-absl::StatusOr<Digest> Admin::FindKeyToClear(const v1::Subject& subject,
-                                             std::string& domain) const {
+absl::StatusOr<KeyDigests> Admin::FindKeysToClear(const v1::Subject& subject,
+                                                  std::string& domain) const {
   if (absl::Status status = CheckOnlyKey(subject); !status.ok()) return status;
-  domain = subject.domain();
-  absl::StatusOr<Digest> given = ParseKey(subject.key());
-  if (given.ok() && parts_.overrides->Find(domain, *given) != nullptr) return given;
   const absl::StatusOr<ResolvedSubject> resolved = Find(subject);
+  domain = resolved.ok() ? resolved->domain->name : subject.domain();
+  KeyDigests keys = OverriddenSpellings(domain, subject.key());
+  if (!keys.empty()) return keys;
   if (!resolved.ok()) return resolved.status();
-  domain = resolved->domain->name;
-  return resolved->key().value_or(Digest());
+  return KeyDigests{resolved->key().value_or(Digest())};
 }
 
 absl::StatusOr<v1::ClearOverrideResponse> Admin::ClearOverride(
     const v1::ClearOverrideRequest& request, std::string_view peer) {
   std::string domain;
-  const absl::StatusOr<Digest> key = FindKeyToClear(request.subject(), domain);
-  if (!key.ok()) return key.status();
+  const absl::StatusOr<KeyDigests> keys = FindKeysToClear(request.subject(), domain);
+  if (!keys.ok()) return keys.status();
   v1::ClearOverrideResponse response;
-  response.set_cleared(parts_.overrides->Find(domain, *key) != nullptr);
+  response.set_cleared(parts_.overrides->Find(domain, keys->front()) != nullptr);
   // Even if none is known here: another instance may have just set one.
-  if (absl::Status status = parts_.overrides->Clear(domain, *key); !status.ok()) return status;
-  *response.mutable_identity() = IdentifyKey(parts_.config(), domain, *key);
+  for (const Digest& key : *keys) {
+    if (absl::Status status = parts_.overrides->Clear(domain, key); !status.ok()) return status;
+  }
+  *response.mutable_identity() = IdentifyKey(parts_.config(), domain, keys->front());
   LOG(INFO) << "Override cleared" << LogFields(response.identity(), peer);
   return response;
 }

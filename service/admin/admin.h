@@ -8,6 +8,7 @@
 #include "service/admin/admin_parts.h"
 #include "service/admin/bucket_access.h"
 #include "service/admin/subject.h"
+#include "service/rules/api_key.h"
 
 namespace penstock {
 
@@ -30,7 +31,9 @@ class Admin {
 
  private:
   absl::StatusOr<ResolvedSubject> Find(const v1::Subject& subject) const;
-  absl::StatusOr<Digest> FindKeyToClear(const v1::Subject& subject, std::string& domain) const;
+  // Returns those digests of the key `text` under which an override is stored.
+  KeyDigests OverriddenSpellings(std::string_view domain, std::string_view text) const;
+  absl::StatusOr<KeyDigests> FindKeysToClear(const v1::Subject& subject, std::string& domain) const;
   std::vector<Digest> SeenKeys(std::string_view domain) const;
   // The domain need not be loaded.
   v1::Identity IdentifyKey(const Config& config, std::string_view domain, const Digest& key) const;

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "service/rules/api_key.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
 #include "service/telemetry/usage.h"
@@ -79,8 +80,13 @@ absl::Status ResolveCall(const v1::Subject& subject, SeenKeys seen, ResolvedSubj
   } else {
     return absl::OkStatus();
   }
-  if (key.ok()) call.key_digest = *key;
-  return key.status();
+  if (!key.ok()) return key.status();
+  call.key_digest = *key;
+  if (!IsKeyDigest(subject.key())) {
+    call.key = subject.key();
+    call.key_digest = domain.policy->Identify(call, resolved.overrides(), SystemClock()).key;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ResolveDescriptor(const v1::Subject& subject, ResolvedSubject& resolved) {
@@ -141,7 +147,8 @@ v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
   v1::Identity identity;
   identity.set_domain(subject.domain->name);
   if (!subject.domain->policy) return identity;
-  const Caller caller = subject.domain->policy->Describe(subject.key(), subject.overrides(), clock);
+  const Caller caller =
+      subject.domain->policy->Identify(subject.call(), subject.overrides(), clock);
   if (caller.key) identity.set_fingerprint(Fingerprint(*caller.key));
   identity.set_label(caller.label);
   identity.set_plan(caller.plan);

@@ -19,7 +19,7 @@ struct ResolvedSubject {
   const Domain* domain = nullptr;
   // A policy's custom attributes, or a descriptor's entries.
   std::vector<Attribute> attributes;
-  // It has the key's digest only, and lacks `attributes`: see call().
+  // It always has the key's digest, and lacks `attributes`: see call().
   Call partial_call;
 
   Call call() const {

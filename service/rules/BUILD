@@ -38,6 +38,8 @@ cc_library(
     srcs = [
         "address.cc",
         "endpoints.cc",
+        "route_syntax.cc",
+        "route_syntax.h",
         "target.cc",
         "wildcards.cc",
     ],
@@ -78,6 +80,7 @@ cc_library(
 cc_library(
     name = "rules",
     srcs = [
+        "api_key.cc",
         "buckets.cc",
         "buckets.h",
         "call.cc",
@@ -92,11 +95,13 @@ cc_library(
         "descriptor_syntax.cc",
         "descriptor_syntax.h",
         "descriptor_tree.cc",
+        "fresh_limits.cc",
         "go_yaml.cc",
         "go_yaml.h",
         "plan_reader.cc",
         "plan_reader.h",
         "policy.cc",
+        "policy_caller.cc",
         "policy_loader.cc",
         "policy_loader.h",
         "policy_model.h",
@@ -111,8 +116,10 @@ cc_library(
         "without_keys.cc",
     ],
     hdrs = [
+        "api_key.h",
         "call.h",
         "descriptor_tree.h",
+        "fresh_limits.h",
         "overrides.h",
         "policy.h",
         "rule.h",

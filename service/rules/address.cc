@@ -8,11 +8,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "service/rules/spelling.h"
 
 namespace penstock {
 namespace {
 
 constexpr int kV4Bits = 32;
+
+Address FromV4(uint32_t bits) { return {(uint64_t{0xffff} << kV4Bits) | bits}; }
 
 std::optional<Address> ParseBare(std::string_view text, int family) {
   std::array<char, INET6_ADDRSTRLEN> terminated{};
@@ -20,7 +23,7 @@ std::optional<Address> ParseBare(std::string_view text, int family) {
   text.copy(terminated.data(), text.size());
   std::array<uint32_t, 4> words{};
   if (inet_pton(family, terminated.data(), words.data()) != 1) return std::nullopt;
-  if (family == AF_INET) return Address{(uint64_t{0xffff} << kV4Bits) | ntohl(words[0])};
+  if (family == AF_INET) return FromV4(ntohl(words[0]));
   Address address;
   for (const uint32_t word : words) address.bits = (address.bits << kV4Bits) | ntohl(word);
   return address;
@@ -66,6 +69,30 @@ std::optional<Network> Network::Parse(std::string_view text) {
   if (length < 0 || length > most) return std::nullopt;
   length += Address::kBits - most;
   return Network{.first = address->Prefix(length), .length = length};
+}
+
+absl::StatusOr<Network> ParseNat64Prefix(std::string_view text) {
+  constexpr std::array kLengths = {32, 40, 48, 56, 64, 96};
+  const std::optional<Network> prefix = Network::Parse(text);
+  if (prefix && !prefix->first.is_v4() && std::ranges::count(kLengths, prefix->length) > 0) {
+    return *prefix;
+  }
+  return absl::InvalidArgumentError(
+      Quoted(text) + " is not a NAT64 prefix: an IPv6 network of length 32, 40, 48, 56, 64 or 96");
+}
+
+Address UndoNat64(Address address, std::span<const Network> prefixes) {
+  if (address.is_v4()) return address;
+  int length = 0;
+  for (const Network& prefix : prefixes) {
+    if (prefix.Contains(address)) length = std::max(length, prefix.length);
+  }
+  if (length == 0) return address;
+  absl::uint128 bits = address.bits;
+  // After a prefix of up to 64 bits, the IPv4 address skips the ninth byte.
+  if (length <= 64)
+    bits = absl::MakeUint128(absl::Uint128High64(bits), absl::Uint128Low64(bits) << 8);
+  return FromV4(static_cast<uint32_t>(bits >> (Address::kBits - length - kV4Bits)));
 }
 
 NetworkIndex::NetworkIndex(const absl::btree_map<Network, uint32_t>& ids) {

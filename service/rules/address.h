@@ -3,11 +3,13 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/numeric/int128.h"
+#include "absl/status/statusor.h"
 
 namespace penstock {
 
@@ -49,6 +51,17 @@ struct Network {
 
   friend auto operator<=>(const Network&, const Network&) = default;
 };
+
+// 64:ff9b::/96.
+inline constexpr Network kWellKnownNat64Prefix = {
+    .first = {absl::MakeUint128(0x0064'ff9b'0000'0000, 0)}, .length = 96};
+
+// Reads an IPv6 network of a length that RFC 6052 allows.
+absl::StatusOr<Network> ParseNat64Prefix(std::string_view text);
+
+// Returns the IPv4 address that a NAT64 gateway put into `address` under one of `prefixes`, or else
+// `address` itself.
+Address UndoNat64(Address address, std::span<const Network> prefixes);
 
 // Finds the networks that contain an address, in logarithmic time.
 class NetworkIndex {

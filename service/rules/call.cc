@@ -8,14 +8,6 @@
 
 namespace penstock {
 
-absl::StatusOr<Digest> ParseKey(std::string_view text) {
-  constexpr std::string_view kPrefix = "sha256:";
-  if (!absl::StartsWithIgnoreCase(text, kPrefix)) return Digest::Of(text);
-  const auto digest = Digest::FromHex(absl::StripAsciiWhitespace(text.substr(kPrefix.size())));
-  if (!digest) return absl::InvalidArgumentError("sha256: must be followed by 64 hex digits");
-  return *digest;
-}
-
 bool SetEndpoint(std::string_view endpoint, Call& call) {
   endpoint = absl::StripAsciiWhitespace(endpoint);
   std::string_view method(endpoint.begin(), std::ranges::find_if_not(endpoint, [](char c) {

@@ -5,7 +5,6 @@
 #include <span>
 #include <string_view>
 
-#include "absl/status/statusor.h"
 #include "service/algorithms/limit.h"
 #include "service/base/digest.h"
 
@@ -20,6 +19,7 @@ struct Attribute {
 // Who calls what, as it was sent: any bytes, not yet normalised. An empty field
 // is a missing one.
 struct Call {
+  // With or without a scheme, such as "Bearer ".
   std::string_view key;
   std::string_view ip;
   std::string_view method;
@@ -29,6 +29,8 @@ struct Call {
   std::span<const Attribute> attributes;
   // Stands in for `key`, for an operator who knows only its digest.
   std::optional<Digest> key_digest = std::nullopt;
+  // Whether `key` is the value of an HTTP header, in which a proxy joins repeats with a comma.
+  bool key_from_header = false;
 };
 
 // Whose call it is. The views point into the policy or the overrides.
@@ -45,7 +47,14 @@ struct Caller {
   Digest address;
   // Whether the key is in the policy's `keys`.
   bool listed = false;
+  // Whether an override of the key is in force.
+  bool overridden = false;
   bool banned = false;
+  // Whether the call has several different keys. Such a call is refused.
+  bool ambiguous = false;
+
+  // Whether the operator has named this caller.
+  bool named() const { return listed || overridden; }
 };
 
 // The value of the first attribute of that name, or empty.
@@ -53,14 +62,6 @@ inline std::string_view FindAttribute(const Call& call, std::string_view name) {
   const auto first = std::ranges::find(call.attributes, name, &Attribute::name);
   return first == call.attributes.end() ? std::string_view() : first->value;
 }
-
-inline std::optional<Digest> KeyDigest(const Call& call) {
-  return call.key.empty() ? call.key_digest : Digest::Of(call.key);
-}
-
-// The digest of a key as an operator writes it: as text, or as "sha256:<hex>".
-// Never for what a client sends, or a digest would serve as its key.
-absl::StatusOr<Digest> ParseKey(std::string_view text);
 
 // Sets the method and path from "GET /v1/links?page=2" or "/v1/links". Returns
 // false if `endpoint` is neither of these nor empty.

@@ -47,19 +47,37 @@ bool CallFacts::Exempts(std::span<const Condition> unless) {
          std::ranges::all_of(unless, [this](const Condition& each) { return MustHold(each); });
 }
 
+// Calls `visit` with each way in which a server may read the path.
+template <typename Visit>
+void CallFacts::ForEachReading(bool lower_case, Visit visit) {
+  if (call_.path.empty()) return;
+  const std::string_view sent = SplitTarget(call_.path).path;
+  if (IsNormalPath(sent, lower_case)) return visit(sent);
+  NormalisePath(sent, Reading::kNoParameters, lower_case, scratch_.first_reading);
+  visit(scratch_.first_reading);
+  if (IsNormalPath(sent, false)) return;
+  for (const Reading reading : {Reading::kUsual, Reading::kLoose, Reading::kLiteral}) {
+    if (reading == Reading::kUsual && sent.find_first_of(";%") == std::string_view::npos) continue;
+    NormalisePath(sent, reading, lower_case, scratch_.other_reading);
+    if (scratch_.other_reading != scratch_.first_reading) visit(scratch_.other_reading);
+  }
+}
+
 bool CallFacts::MustHold(const Condition& condition) {
   if (FirstTerm(condition) == 0) return false;
-  const std::span<const Term> terms = Terms(condition.subject);
   const auto wanted = [&](Term term) { return Has(condition, term); };
   if (condition.subject == Subject::kEndpoint) {
-    size_t start = 0;
-    for (const size_t end : reading_ends_) {
-      if (std::ranges::none_of(terms.subspan(start, end - start), wanted)) return false;
-      start = end;
-    }
-  } else if (condition.subject == Subject::kQuery) {
+    bool holds = true;
+    ForEachReading(vocabulary_.ignore_path_case, [&](std::string_view reading) {
+      scratch_.exact_terms.clear();
+      vocabulary_.exact_endpoints.Find(call_.method, reading, scratch_.exact_terms);
+      holds &= std::ranges::any_of(scratch_.exact_terms, wanted);
+    });
+    return holds;
+  }
+  if (condition.subject == Subject::kQuery) {
     if (query_has_fragment_) return false;
-    return wanted(condition.name) || std::ranges::all_of(terms, [&](Term term) {
+    return wanted(condition.name) || std::ranges::all_of(Terms(Subject::kQuery), [&](Term term) {
              return vocabulary_.meanings[term].name != condition.name || wanted(term);
            });
   }
@@ -67,7 +85,10 @@ bool CallFacts::MustHold(const Condition& condition) {
 }
 
 const std::optional<Address>& CallFacts::address() {
-  if (!address_parsed_ && !call_.ip.empty()) address_ = Address::Parse(call_.ip);
+  if (!address_parsed_ && !call_.ip.empty()) {
+    address_ = Address::Parse(call_.ip);
+    if (address_) address_ = UndoNat64(*address_, vocabulary_.nat64_prefixes);
+  }
   address_parsed_ = true;
   return address_;
 }
@@ -75,9 +96,10 @@ const std::optional<Address>& CallFacts::address() {
 std::string_view CallFacts::path() {
   if (path_.empty() && !call_.path.empty()) {
     path_ = SplitTarget(call_.path).path;
-    path_is_normal_ = IsNormalPath(path_, vocabulary_.ignore_path_case);
-    if (!path_is_normal_) {
-      NormalisePath(path_, Reading::kUsual, vocabulary_.ignore_path_case, scratch_.path);
+    if (!IsNormalPath(path_, true)) {
+      // Parameters go first, or an escaped slash inside one would start a new segment.
+      NormalisePath(path_, Reading::kNoParameters, true, scratch_.first_reading);
+      NormalisePath(scratch_.first_reading, Reading::kLoose, true, scratch_.path);
       path_ = scratch_.path;
     }
   }
@@ -121,7 +143,9 @@ void CallFacts::Collect(Subject subject) {
       CollectAttributes(terms);
       break;
     case Subject::kEndpoint:
-      CollectEndpoints(terms);
+      ForEachReading(true, [&](std::string_view reading) {
+        vocabulary_.endpoints.Find(call_.method, reading, terms);
+      });
       break;
     case Subject::kIp:
       if (const std::optional<Address>& ip = address()) vocabulary_.networks.Find(*ip, terms);
@@ -145,20 +169,6 @@ void CallFacts::CollectAttributes(std::vector<Term>& terms) const {
     const bool is_first = std::ranges::count(terms, values->second.present) == 0 &&
                           FindAttribute(call_, name) == value;
     if (is_first) AddValue(values->second, value, terms);
-  }
-}
-
-void CallFacts::CollectEndpoints(std::vector<Term>& terms) {
-  if (path().empty()) return;
-  vocabulary_.endpoints.Find(call_.method, path_, terms);
-  reading_ends_.push_back(terms.size());
-  if (path_is_normal_) return;
-  for (const Reading reading : {Reading::kLoose, Reading::kLiteral}) {
-    NormalisePath(SplitTarget(call_.path).path, reading, vocabulary_.ignore_path_case,
-                  scratch_.other_path);
-    if (scratch_.other_path == path_) continue;
-    vocabulary_.endpoints.Find(call_.method, scratch_.other_path, terms);
-    reading_ends_.push_back(terms.size());
   }
 }
 

@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "service/rules/address.h"
 #include "service/rules/call.h"
 #include "service/rules/conditions.h"
@@ -23,7 +22,9 @@ class CallFacts {
   struct Scratch {
     std::array<std::vector<Term>, kSubjects> terms;
     std::string path;
-    std::string other_path;
+    std::string first_reading;
+    std::string other_reading;
+    std::vector<Term> exact_terms;
     std::string method;
     std::string query_text;
   };
@@ -51,21 +52,23 @@ class CallFacts {
   // The first of the call's terms that the condition has, or zero.
   Term FirstTerm(const Condition& condition);
 
-  // Absent if `ip` is missing or opaque.
+  // Returns the client's address, or nothing if `ip` is missing or is not an address.
   const std::optional<Address>& address();
 
-  // Normalised. Empty if the call has none.
+  // Returns the path that picks the bucket, which is the same for every spelling that some server
+  // routes alike. Empty if the call has none.
   std::string_view path();
 
   // In upper case.
   std::string_view method();
 
  private:
+  template <typename Visit>
+  void ForEachReading(bool lower_case, Visit visit);
   bool MustHold(const Condition& condition);
   void Collect(Subject subject);
   void CollectWord(Subject subject, std::string_view word);
   void CollectAttributes(std::vector<Term>& terms) const;
-  void CollectEndpoints(std::vector<Term>& terms);
   void CollectQuery(std::vector<Term>& terms);
 
   const Vocabulary& vocabulary_;
@@ -75,12 +78,9 @@ class CallFacts {
 
   std::bitset<kSubjects> collected_;
   bool address_parsed_ = false;
-  bool path_is_normal_ = false;
   bool query_has_fragment_ = false;
   std::optional<Address> address_;
   std::string_view path_;
-  // Where the endpoint terms of each reading of the path end.
-  absl::InlinedVector<size_t, 3> reading_ends_;
 };
 
 }  // namespace penstock

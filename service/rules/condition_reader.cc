@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
-#include "service/rules/call.h"
+#include "service/rules/api_key.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -147,7 +147,7 @@ class ConditionReader {
   Term ReadTerm(Subject subject, const YamlNode& node, std::string_view text) {
     switch (subject) {
       case Subject::kKey:
-        return vocabulary_.Define(vocabulary_.keys[ReadKey(reader_, node)], {});
+        return vocabulary_.Define(vocabulary_.keys[ReadKey(reader_, node, model_)], {});
       case Subject::kPlan:
         return Word(subject, model_.plans[ReadPlanName(reader_, node, model_)].name);
       case Subject::kMethod:
@@ -162,14 +162,15 @@ class ConditionReader {
   }
 
   Term ReadEndpoint(const YamlNode& node, std::string_view text) {
-    const auto endpoint =
+    const auto exact =
         reader_.Take(node, EndpointTemplate::Parse(text, vocabulary_.ignore_path_case));
-    const std::string canonical = endpoint.Canonical();
-    Term& term = vocabulary_.words[static_cast<size_t>(Subject::kEndpoint)][canonical];
-    if (term == 0) {
-      vocabulary_.endpoints.Add(endpoint,
-                                vocabulary_.Define(term, {.endpoint = Digest::Of(canonical)}));
-    }
+    Term& term = vocabulary_.words[static_cast<size_t>(Subject::kEndpoint)][exact.Canonical()];
+    if (term != 0) return term;
+    const auto lower_case = reader_.Take(node, EndpointTemplate::Parse(text, true));
+    vocabulary_.Define(term, {.endpoint = Digest::Of(lower_case.Canonical()),
+                              .released_endpoint = Digest::Of(exact.ReleasedCanonical())});
+    vocabulary_.endpoints.Add(lower_case, term);
+    vocabulary_.exact_endpoints.Add(exact, term);
     return term;
   }
 
@@ -181,7 +182,7 @@ class ConditionReader {
   }
 
   FileReader& reader_;
-  const PolicyModel& model_;
+  PolicyModel& model_;
   Vocabulary& vocabulary_;
 };
 
@@ -209,12 +210,13 @@ std::vector<Dimension> ReadDimensions(FileReader& reader, const YamlNode& node) 
   return per;
 }
 
-Digest ReadKey(FileReader& reader, const YamlNode& node) {
+Digest ReadKey(FileReader& reader, const YamlNode& node, PolicyModel& model) {
   const std::string_view text = reader.Text(node, "a key");
   // Pasted along with a key, these would quietly leave the real one unlisted.
   if (absl::StrContains(text, "\u00a0") || absl::StrContains(text, "\u200b")) {
     reader.Fail(node, "this key has a no-break or zero-width space in it");
   }
+  model.has_key_digests |= IsKeyDigest(text);
   return reader.Take(node, ParseKey(text));
 }
 

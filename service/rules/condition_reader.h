@@ -17,7 +17,7 @@ std::vector<Condition> ReadConditions(FileReader& reader, const YamlNode& node, 
 std::vector<Dimension> ReadDimensions(FileReader& reader, const YamlNode& node);
 
 // Reads an API key, or "sha256:" and its digest.
-Digest ReadKey(FileReader& reader, const YamlNode& node);
+Digest ReadKey(FileReader& reader, const YamlNode& node, PolicyModel& model);
 
 // Reads the name of a plan, and returns its place in the model.
 uint16_t ReadPlanName(FileReader& reader, const YamlNode& node, const PolicyModel& model,

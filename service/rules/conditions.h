@@ -60,8 +60,10 @@ struct Vocabulary {
   struct Meaning {
     // For a value of a parameter or an attribute, its Values::present.
     Term name = 0;
-    // For an endpoint, the digest of its canonical template.
+    // For an endpoint, the digest of its canonical template in lower case.
     Digest endpoint;
+    // The digest that the first release had in place of `endpoint`.
+    Digest released_endpoint;
   };
 
   // By term. Zero is no term.
@@ -73,9 +75,13 @@ struct Vocabulary {
   absl::flat_hash_map<Digest, Term> keys;
   absl::flat_hash_map<std::string, Values> attributes;
   absl::flat_hash_map<std::string, Values> parameters;
+  // In lower case, for `when`.
   EndpointIndex endpoints;
+  // As written, for `unless`. In lower case too under `ignore_path_case`.
+  EndpointIndex exact_endpoints;
   absl::btree_map<Network, Term> network_terms;
   NetworkIndex networks;
+  std::vector<Network> nat64_prefixes = {kWellKnownNat64Prefix};
   bool ignore_path_case = false;
 
   // Gives `term` a new number if it has none, and returns it.

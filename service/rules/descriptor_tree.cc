@@ -113,6 +113,14 @@ std::vector<const Rule*> DescriptorTree::Rules() const {
   return rules;
 }
 
+std::vector<RuleLimits> DescriptorTree::AllLimits() const {
+  std::vector<RuleLimits> all;
+  for (const DescriptorRule& rule : model_->rules) {
+    if (rule.limit) all.push_back({.rule = &rule, .limits = {&*rule.limit, 1}});
+  }
+  return all;
+}
+
 DomainSummary DescriptorTree::Summarise() const {
   DomainSummary summary;
   for (const DescriptorRule& rule : model_->rules) summary.rules.push_back(SummariseRule(rule));

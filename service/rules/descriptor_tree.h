@@ -68,6 +68,8 @@ class DescriptorTree {
 
   DomainSummary Summarise() const;
 
+  std::vector<RuleLimits> AllLimits() const;
+
  private:
   std::unique_ptr<const DescriptorModel> model_;
 };

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "service/rules/route_syntax.h"
 #include "service/rules/spelling.h"
 #include "service/rules/target.h"
 
@@ -24,17 +25,6 @@ constexpr std::array<std::string_view, 20> kMethods = {
 
 absl::Status Malformed(std::string_view text, std::string_view cause) {
   return absl::InvalidArgumentError(absl::StrCat("endpoint ", Quoted(text), " ", cause));
-}
-
-// Writes each "{name}", and a whole ":name", as "*". False if a brace is unpaired.
-bool EraseParameterNames(std::string& segment) {
-  if (segment.size() > 1 && segment.starts_with(':')) segment = "*";
-  for (size_t open = 0; (open = segment.find_first_of("{}")) != std::string::npos;) {
-    const size_t close = segment.find_first_of("{}", open + 1);
-    if (segment[open] != '{' || close == std::string::npos || segment[close] != '}') return false;
-    segment.replace(open, close - open + 1, "*");
-  }
-  return true;
 }
 
 bool Covers(std::string_view wanted, std::string_view method) {
@@ -54,41 +44,60 @@ absl::StatusOr<std::string> ParseMethod(std::string_view text) {
 absl::StatusOr<EndpointTemplate> EndpointTemplate::Parse(std::string_view text, bool ignore_case) {
   EndpointTemplate endpoint;
   std::string_view path = absl::StripAsciiWhitespace(text);
-  if (!path.starts_with('/')) {
+  if (!path.starts_with('/') && !StartsLikeRegex(path)) {
     const std::string_view word = path.substr(0, path.find_first_of(" \t"));
     path = absl::StripLeadingAsciiWhitespace(path.substr(word.size()));
     if (path.empty() || path == "*") path = "/*";
-    if (absl::StrContains(word, '/') || !path.starts_with('/')) {
+    if (absl::StrContains(word, '/') || (!path.starts_with('/') && !StartsLikeRegex(path))) {
       return Malformed(text, "needs a path that starts with /, as in GET /v1/links");
     }
     const absl::StatusOr<std::string> method = word == "*" ? std::string() : ParseMethod(word);
     if (!method.ok()) return method.status();
     endpoint.method = *method;
   }
-  if (path.find_first_of("?#") != std::string_view::npos) {
+  if (std::ranges::count(path, '{') != std::ranges::count(path, '}')) {
+    return Malformed(text, "has an unpaired brace");
+  }
+  const size_t query = path.find_first_of("?#");
+  if (query < path.size() - 1 && absl::ascii_isalpha(path[query + 1]) && path[query - 1] != '(') {
     return Malformed(text, "has more than a path; put parameters under query");
   }
-  if (path.find_first_of(" \t") != std::string_view::npos) {
-    return Malformed(text, "has a space in its path; write %20, or a list for several endpoints");
+  const absl::StatusOr<PlainRoute> route = ReadRoute(path);
+  if (!route.ok()) return Malformed(text, route.status().message());
+  if (path.find_first_of(" \t#") != std::string_view::npos) {
+    return Malformed(
+        text, "has a space or # in its path; write %20 or %23, or a list for several endpoints");
   }
 
   std::string normal;
-  NormalisePath(path, Reading::kUsual, ignore_case, normal);
+  NormalisePath(route->path, Reading::kUsual, ignore_case, normal);
   endpoint.segments = absl::StrSplit(normal, '/', absl::SkipEmpty());
   if (endpoint.segments.size() > kMostSegments) {
     return Malformed(text, absl::StrCat("has more than ", kMostSegments, " segments"));
   }
-  endpoint.open_ended = normal.ends_with('*');
-  if (normal.ends_with("/*") || normal.ends_with("/**")) endpoint.segments.pop_back();
-  for (std::string& segment : endpoint.segments) {
-    if (segment == "**") return Malformed(text, "can have ** only at its end");
-    if (!EraseParameterNames(segment)) return Malformed(text, "has an unpaired brace");
+  endpoint.open_ended = route->open_ended;
+  endpoint.ends_in_braces = route->ends_in_braces;
+  path = path.substr(0, path.find_last_not_of('/') + 1);
+  if (!route->open_ended && path.ends_with('*')) {
+    endpoint.open_ended = true;
+    if (path.ends_with("/*") || path.ends_with("/**")) endpoint.segments.pop_back();
+  }
+  if (std::ranges::count(endpoint.segments, "**") > 0) {
+    return Malformed(text, "can have ** only at its end");
   }
   return endpoint;
 }
 
 std::string EndpointTemplate::Canonical() const {
   return absl::StrCat(method, " /", absl::StrJoin(segments, "/"), open_ended ? "/**" : "");
+}
+
+std::string EndpointTemplate::ReleasedCanonical() const {
+  if (!ends_in_braces) return Canonical();
+  // The first release took any parameter in braces for one segment.
+  EndpointTemplate released = {.method = method, .segments = segments};
+  released.segments.emplace_back("*");
+  return released.Canonical();
 }
 
 void EndpointIndex::Add(const EndpointTemplate& endpoint, uint32_t id) {

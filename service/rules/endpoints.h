@@ -23,11 +23,16 @@ struct EndpointTemplate {
   std::vector<std::string> segments;
   // Whether it also covers every path below.
   bool open_ended = false;
+  // See PlainRoute.
+  bool ends_in_braces = false;
 
   static absl::StatusOr<EndpointTemplate> Parse(std::string_view text, bool ignore_case);
 
   // The same for all spellings of the template. Bucket ids depend on it.
   std::string Canonical() const;
+
+  // What Canonical gave in the first release.
+  std::string ReleasedCanonical() const;
 };
 
 // A tree of templates, searched in time that depends on the path alone.

@@ -50,10 +50,17 @@ class KeyReader {
 
  private:
   void Add(const YamlNode& name, const ListedKey& key) {
-    if (!model_.keys.emplace(ReadKey(reader_, name), key).second) {
+    const Digest digest = ReadKey(reader_, name, model_);
+    if (reader_.document().Text(name).find_first_of(" \t") != std::string_view::npos) {
+      with_scheme_.insert(digest);
+    }
+    if (model_.keys.emplace(digest, key).second) {
+      ++model_.plans[key.plan].keys;
+    } else if (with_scheme_.contains(digest)) {
+      reader_.Warn(name, "this is another spelling of an earlier key, whose entry counts");
+    } else {
       reader_.Fail(name, "this key is listed twice, as text or as its digest");
     }
-    ++model_.plans[key.plan].keys;
   }
 
   ListedKey ReadEntry(const YamlNode& node) {
@@ -121,6 +128,8 @@ class KeyReader {
   FileReader& reader_;
   PolicyModel& model_;
   absl::flat_hash_map<std::string, uint32_t> own_limits_;
+  // Keys that were written with a scheme, such as "Token k".
+  absl::flat_hash_set<Digest> with_scheme_;
 };
 
 }  // namespace

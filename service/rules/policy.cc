@@ -13,7 +13,7 @@
 namespace penstock {
 namespace {
 
-constexpr Limit kBanLimit = {.count = 0};
+constexpr Limit kZeroLimit = {.count = 0};
 
 // One for each thread and not for each decision, so that it stays in the cache.
 struct MatchScratch {
@@ -21,41 +21,12 @@ struct MatchScratch {
   std::vector<uint32_t> candidates;
 };
 
-const Override* FindOverride(const Digest& key, const KeyOverrides* overrides, const Clock& clock) {
-  if (overrides == nullptr) return nullptr;
-  const auto found = overrides->find(key);
-  if (found == overrides->end()) return nullptr;
-  const Micros expiry = found->second.expires_at;
-  return expiry == kNever || clock.Now().wall < expiry ? &found->second : nullptr;
-}
-
 // Among thousands, a rule is seldom in the cache. It can arrive while an earlier
 // rule's bucket is digested.
 void Prefetch(const PolicyRule& rule) {
   const std::span<const std::byte> bytes = std::as_bytes(std::span(&rule, 1));
   for (size_t at = 0; at < bytes.size(); at += ABSL_CACHELINE_SIZE) {
     absl::PrefetchToLocalCache(&bytes[at]);
-  }
-}
-
-void SetPlan(const Plan& plan, Caller& caller) {
-  caller.plan = plan.name;
-  caller.limits = plan.limits;
-}
-
-void ApplyOverride(const PolicyModel& model, const Override& change, Caller& caller) {
-  switch (change.kind) {
-    case Override::Kind::kPlan:
-      if (const auto plan = model.plan_places.find(change.plan); plan != model.plan_places.end()) {
-        SetPlan(model.plans[plan->second], caller);
-      }
-      break;
-    case Override::Kind::kLimits:
-      caller.limits = change.limits;
-      break;
-    case Override::Kind::kBan:
-      caller.banned = true;
-      break;
   }
 }
 
@@ -91,25 +62,6 @@ Policy::Policy(std::unique_ptr<const PolicyModel> model) : model_(std::move(mode
 
 Policy::~Policy() = default;
 
-Caller Policy::Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
-                        const Clock& clock) const {
-  Caller caller = {.key = key};
-  SetPlan(model_->plans[model_->default_plan], caller);
-  if (!key) return caller;
-  if (const auto found = model_->keys.find(*key); found != model_->keys.end()) {
-    const ListedKey& listed = found->second;
-    caller.listed = true;
-    caller.label = model_->Label(listed);
-    caller.workspace = model_->Workspace(listed);
-    SetPlan(model_->plans[listed.plan], caller);
-    if (listed.own_limits != 0) caller.limits = model_->own_limits[listed.own_limits - 1];
-  }
-  if (const Override* change = FindOverride(*key, overrides, clock)) {
-    ApplyOverride(*model_, *change, caller);
-  }
-  return caller;
-}
-
 void Policy::Match(const Call& call, Select select, const KeyOverrides* overrides,
                    const Clock& clock, PolicyMatch& match) const {
   thread_local MatchScratch thread_scratch;
@@ -118,7 +70,7 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
   match.limits.clear();
   match.skipped.clear();
   match.plan_meter_limits.clear();
-  match.caller = Describe(KeyDigest(call), overrides, clock);
+  match.caller = Identify(call, overrides, clock);
 
   CallFacts facts(model.vocabulary, call, match.caller, scratch.facts);
   if (!match.caller.key && facts.address()) {
@@ -128,11 +80,11 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
     for (const PolicyRule& rule : model.rules) Apply(model, rule, facts, match);
   } else if (select == Select::kLeases) {
     for (const uint32_t place : model.lease_rules) Apply(model, model.rules[place], facts, match);
-  } else if (match.caller.banned) {
-    // Nothing is ever taken from it, so banned keys can share a bucket.
-    match.limits.push_back({.rule = &model.ban,
-                            .limit = &kBanLimit,
-                            .bucket = DigestBuilder().Add(model.ban.id).Finish()});
+  } else if (const Rule* refusal = model.RefusalOf(match.caller)) {
+    // Nothing is ever taken from the bucket, so all such calls can share it.
+    match.limits.push_back({.rule = refusal,
+                            .limit = &kZeroLimit,
+                            .bucket = DigestBuilder().Add(refusal->id).Finish()});
   } else {
     model.index.Find(facts, scratch.candidates);
     for (const uint32_t place : scratch.candidates) Prefetch(model.rules[place]);
@@ -154,8 +106,9 @@ std::vector<std::string_view> Policy::PlanNames() const { return model_->PlanNam
 
 std::vector<const Rule*> Policy::Rules() const {
   std::vector<const Rule*> rules;
-  rules.reserve(model_->rules.size() + 1);
+  rules.reserve(model_->rules.size() + 2);
   for (const PolicyRule& rule : model_->rules) rules.push_back(&rule);
+  rules.push_back(&model_->ambiguity);
   rules.push_back(&model_->ban);
   return rules;
 }
@@ -165,6 +118,21 @@ bool Policy::FollowsPlans() const {
 }
 
 bool Policy::HasMeter(std::string_view name) const { return model_->meters.contains(name); }
+
+bool Policy::ExemptFromMeter(const Call& call, std::string_view meter,
+                             const KeyOverrides* overrides, const Clock& clock) const {
+  const Caller caller = Identify(call, overrides, clock);
+  CallFacts::Scratch scratch;
+  CallFacts facts(model_->vocabulary, call, caller, scratch);
+  return std::ranges::any_of(model_->rules, [&](const PolicyRule& rule) {
+    if (rule.meter != meter) return false;
+    // Conditions on the caller come first.
+    const Condition* unmet = facts.FirstUnmet(rule.when);
+    return (unmet != nullptr && unmet->subject <= Subject::kWorkspace) ||
+           facts.Exempts(rule.unless) ||
+           (rule.follows_plan ? caller.limits.empty() : rule.limits.empty());
+  });
+}
 
 std::optional<Policy::LeaseRule> Policy::FindLeaseRule(uint64_t id) const {
   const auto place = model_->lease_rules_by_id.find(id);

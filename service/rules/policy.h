@@ -34,7 +34,7 @@ struct AppliedLimit {
 // point into the original.
 struct PolicyMatch {
   Caller caller;
-  // In file order. A banned key gets one only: zero, under a rule of its own.
+  // In file order. A banned or ambiguous key gets one only: zero, under a built-in rule.
   std::vector<AppliedLimit> limits;
   // Rules that lack the address, endpoint or custom attribute that they count by.
   std::vector<const Rule*> skipped;
@@ -76,7 +76,10 @@ class Policy {
   std::vector<RuleExplanation> Explain(const Call& call, const KeyOverrides* overrides,
                                        const Clock& clock) const;
 
-  // The caller that has this key, or no key.
+  // Returns the caller of `call`, however its key is spelt. Leaves out Caller::address.
+  Caller Identify(const Call& call, const KeyOverrides* overrides, const Clock& clock) const;
+
+  // Returns the caller that has this key, or no key.
   Caller Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
                   const Clock& clock) const;
 
@@ -86,15 +89,22 @@ class Policy {
   // In file order.
   std::vector<std::string_view> PlanNames() const;
 
-  // In file order, and then the ban's.
+  // In file order, and then the built-in ones.
   std::vector<const Rule*> Rules() const;
 
   DomainSummary Summarise() const;
+
+  std::vector<RuleLimits> AllLimits() const;
 
   // Whether any rule has `limit: plan`.
   bool FollowsPlans() const;
 
   bool HasMeter(std::string_view name) const;
+
+  // Whether some rule of `meter` leaves this call out on purpose: the rule is unlimited for the
+  // caller, its `unless` holds, or its `when` names other callers. A ban is ignored.
+  bool ExemptFromMeter(const Call& call, std::string_view meter, const KeyOverrides* overrides,
+                       const Clock& clock) const;
 
   struct LeaseRule {
     const Rule* rule;

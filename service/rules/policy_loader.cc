@@ -17,9 +17,9 @@
 namespace penstock {
 namespace {
 
-constexpr std::array<std::string_view, 8> kTopKeys = {
-    "domain", "plans",      "default_plan", "keys",
-    "rules",  "key_header", "ipv6_prefix",  "ignore_path_case"};
+constexpr std::array<std::string_view, 9> kTopKeys = {
+    "domain",     "plans",       "default_plan",     "keys",          "rules",
+    "key_header", "ipv6_prefix", "ignore_path_case", "nat64_prefixes"};
 
 constexpr std::array<std::string_view, 19> kRuleKeys = {
     "name",         "per",   "when",  "unless",     "limit",      "algorithm", "burst",
@@ -29,6 +29,7 @@ constexpr std::array<std::string_view, 19> kRuleKeys = {
 constexpr std::array<std::string_view, 2> kScopes = {"shared", "local"};
 
 constexpr std::string_view kBanName = "banned";
+constexpr std::string_view kAmbiguityName = "ambiguous_request";
 constexpr Micros kDefaultLease = std::chrono::minutes(1);
 
 Rule::Owner OwnerOf(std::span<const Dimension> per) {
@@ -39,6 +40,16 @@ Rule::Owner OwnerOf(std::span<const Dimension> per) {
   if (has(kIp) || has(kAttribute)) return Rule::Owner::kValue;
   if (has(kKey)) return Rule::Owner::kKey;
   return has(kWorkspace) ? Rule::Owner::kWorkspace : Rule::Owner::kEveryone;
+}
+
+bool IsPerCaller(const PolicyRule& rule) {
+  using enum Dimension::Kind;
+  const bool lists_endpoints =
+      std::ranges::count(rule.when, Subject::kEndpoint, &Condition::subject) > 0;
+  return (rule.owner == Rule::Owner::kKey || rule.owner == Rule::Owner::kWorkspace) &&
+         std::ranges::none_of(rule.per, [&](const Dimension& each) {
+           return each.kind == kMethod || (each.kind == kEndpoint && !lists_endpoints);
+         });
 }
 
 // Into the rule's own storage, which keeps a short list beside its other fields.
@@ -94,6 +105,12 @@ class PolicyLoader {
   void ReadOptions(const Fields& top) {
     model_->vocabulary.ignore_path_case = reader_.Flag(top, "ignore_path_case");
     model_->ipv6_prefix = ReadIpv6Prefix(top);
+    if (const YamlNode* prefixes = top.Find("nat64_prefixes")) {
+      for (const YamlNode& item : reader_.Items(*prefixes)) {
+        model_->vocabulary.nat64_prefixes.push_back(
+            reader_.Take(item, ParseNat64Prefix(reader_.Text(item, "an item of nat64_prefixes"))));
+      }
+    }
     if (const YamlNode* header = top.Find("key_header")) {
       model_->key_header = absl::AsciiStrToLower(reader_.Text(*header, "key_header"));
       const auto fits = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
@@ -138,6 +155,7 @@ class PolicyLoader {
       reader_.Fail(node, absl::StrCat("rule ", Quoted(rule.name), " needs limit or concurrent"));
     }
     rule.owner = OwnerOf(rule.per);
+    rule.per_caller = IsPerCaller(rule);
     rule.whole_key = rule.owner == Rule::Owner::kKey && rule.per.size() == 1 && rule.when.empty() &&
                      rule.unless.empty() && rule.meter.empty() &&
                      fields.Find("concurrent") == nullptr;
@@ -147,8 +165,9 @@ class PolicyLoader {
   void ReadIdentity(const YamlNode& node, const Fields& fields, PolicyRule& rule) {
     rule.name = ReadName(node, fields, "name");
     rule.id = RuleId(rule.name);
-    if (rule.name == kBanName) {
-      reader_.Fail(node, absl::StrCat("the name ", Quoted(kBanName), " is kept for banned keys"));
+    if (rule.name == kBanName || rule.name == kAmbiguityName) {
+      reader_.Fail(node,
+                   absl::StrCat("the name ", Quoted(rule.name), " is kept for a built-in rule"));
     }
     const auto [earlier, added] = rule_lines_.emplace(rule.name, node.line);
     if (!added) {
@@ -210,6 +229,11 @@ class PolicyLoader {
       return;
     }
     MoveInto(ReadLimits(reader_, node, fields), rule.limits);
+    if (rule.limits.empty()) {
+      reader_.Warn(node, absl::StrCat("rule ", Quoted(rule.name),
+                                      " is unlimited, but every other rule still applies; "
+                                      "to exempt calls from a rule, give that rule an unless"));
+    }
     for (Limit& limit : rule.limits) limit.runs_into_debt = !rule.meter.empty();
   }
 
@@ -226,18 +250,26 @@ class PolicyLoader {
   void Finish() {
     Vocabulary& vocabulary = model_->vocabulary;
     vocabulary.endpoints.BuildIndex();
+    vocabulary.exact_endpoints.BuildIndex();
     vocabulary.networks = NetworkIndex(vocabulary.network_terms);
     std::vector<RuleIndex::Conditions> conditions;
     conditions.reserve(model_->rules.size());
     for (const PolicyRule& rule : model_->rules) conditions.emplace_back(rule.when);
     model_->index = RuleIndex(conditions);
 
-    model_->ban = {.id = RuleId(kBanName),
-                   .name = std::string(kBanName),
-                   .error = "key_banned",
-                   .message = "This key is banned",
-                   .local = true};
-    model_->ban.CompleteRefusal();
+    model_->ban = BuiltInRule(kBanName, "key_banned", "This key is banned");
+    model_->ambiguity =
+        BuiltInRule(kAmbiguityName, kAmbiguityName, "The headers that give the key disagree");
+  }
+
+  Rule BuiltInRule(std::string_view name, std::string_view error, std::string_view message) const {
+    Rule rule = {.id = RuleId(name),
+                 .name = std::string(name),
+                 .error = std::string(error),
+                 .message = std::string(message),
+                 .local = true};
+    rule.CompleteRefusal();
+    return rule;
   }
 
   uint64_t RuleId(std::string_view name) const {

@@ -11,6 +11,7 @@
 #include "absl/container/inlined_vector.h"
 #include "service/algorithms/limit.h"
 #include "service/base/digest.h"
+#include "service/rules/call.h"
 #include "service/rules/conditions.h"
 #include "service/rules/rule.h"
 #include "service/rules/rule_index.h"
@@ -75,6 +76,8 @@ struct PolicyModel {
   uint16_t default_plan = 0;
 
   absl::flat_hash_map<Digest, ListedKey> keys;
+  // Whether the policy writes any key as "sha256:<hex>".
+  bool has_key_digests = false;
   // The keys' workspaces and labels, end to end.
   std::string names;
   std::vector<std::vector<Limit>> own_limits;
@@ -84,9 +87,17 @@ struct PolicyModel {
   std::vector<uint32_t> lease_rules;
   absl::flat_hash_map<uint64_t, uint32_t> lease_rules_by_id;
 
+  // Built-in rules that refuse every call they get.
   Rule ban;
+  Rule ambiguity;
   std::string key_header = "authorization";
   int ipv6_prefix = 64;
+
+  // Returns the built-in rule that takes the place of all others for this caller, or null.
+  const Rule* RefusalOf(const Caller& caller) const {
+    if (caller.banned) return &ban;
+    return caller.ambiguous ? &ambiguity : nullptr;
+  }
 
   std::vector<std::string_view> PlanNames() const {
     std::vector<std::string_view> plan_names;

@@ -67,6 +67,7 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
   };
   const Caller& caller = facts.caller();
   if (caller.banned) return no("The ban takes the place of every rule.");
+  if (caller.ambiguous) return no("The call is refused before any rule is tried.");
   if (const Condition* unmet = facts.FirstUnmet(rule.when)) {
     return no(absl::StrCat("It applies only when ", unmet->text, "; ",
                            WhatItHas(unmet->subject, facts), "."));
@@ -90,16 +91,29 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
 
 std::vector<RuleExplanation> Policy::Explain(const Call& call, const KeyOverrides* overrides,
                                              const Clock& clock) const {
-  const Caller caller = Describe(KeyDigest(call), overrides, clock);
+  const Caller caller = Identify(call, overrides, clock);
   CallFacts::Scratch scratch;
   CallFacts facts(model_->vocabulary, call, caller, scratch);
   std::vector<RuleExplanation> explanations;
-  if (caller.banned) {
-    explanations.push_back(
-        {.rule = &model_->ban, .applies = true, .reason = "An override bans the key."});
+  if (const Rule* refusal = model_->RefusalOf(caller)) {
+    std::string reason = caller.banned ? "An override bans the key." : "The call has several keys.";
+    explanations.push_back({.rule = refusal, .applies = true, .reason = std::move(reason)});
   }
   for (const PolicyRule& rule : model_->rules) explanations.push_back(ExplainRule(rule, facts));
   return explanations;
+}
+
+std::vector<RuleLimits> Policy::AllLimits() const {
+  std::vector<RuleLimits> all;
+  for (const PolicyRule& rule : model_->rules) {
+    if (!rule.follows_plan) {
+      all.push_back({.rule = &rule, .limits = rule.limits});
+      continue;
+    }
+    for (const Plan& plan : model_->plans) all.push_back({&rule, "plan " + plan.name, plan.limits});
+    for (const auto& limits : model_->own_limits) all.push_back({&rule, "listed keys", limits});
+  }
+  return all;
 }
 
 DomainSummary Policy::Summarise() const {

@@ -29,6 +29,8 @@ struct Rule {
   Owner owner = Owner::kValue;
   // Policies only: a rate `per: [key]` with no conditions, which counts all of a key's calls.
   bool whole_key = false;
+  // Policies only: whether it counts by key or workspace, in only a few buckets for each.
+  bool per_caller = false;
 
   // Gives an empty `error` and `message` their defaults, and sets `refusal_prefix`.
   void CompleteRefusal();

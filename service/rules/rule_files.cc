@@ -33,12 +33,22 @@ bool IsLeftover(std::string_view name) {
                              [name](std::string_view end) { return name.ends_with(end); });
 }
 
+// Returns the directory's path with no link in it and a slash at its end.
+std::string RealPath(const std::string& directory) {
+  std::error_code error;
+  return (std::filesystem::canonical(directory, error) / "").native();
+}
+
 class Lister {
  public:
   absl::Status AddPath(const std::string& path, bool named) {
     struct stat status = {};
     if (stat(path.c_str(), &status) != 0) return absl::ErrnoToStatus(errno, path);
-    if (S_ISDIR(status.st_mode) && named) return AddDirectory(path);
+    if (S_ISDIR(status.st_mode) && (named || IsLinkIntoRoot(path))) {
+      if (named) root_ = RealPath(path);
+      return seen_.emplace(status.st_dev, status.st_ino).second ? AddDirectory(path)
+                                                                : absl::OkStatus();
+    }
     if (S_ISREG(status.st_mode)) return AddFile(path, status);
     if (!named) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat(path, ": not a file or a directory"));
@@ -50,7 +60,12 @@ class Lister {
   }
 
  private:
-  // Follows links to files, but not to directories.
+  // A ConfigMap shows each of its folders as a link into a hidden directory beside it.
+  bool IsLinkIntoRoot(const std::string& path) const {
+    std::error_code error;
+    return std::filesystem::is_symlink(path, error) && RealPath(path).starts_with(root_);
+  }
+
   absl::Status AddDirectory(const std::string& path) {
     std::error_code error;
     for (std::filesystem::recursive_directory_iterator entry(path, error), end;
@@ -80,6 +95,8 @@ class Lister {
     return absl::OkStatus();
   }
 
+  // The real path of the directory that the operator named.
+  std::string root_;
   std::vector<FileStamp> stamps_;
   absl::flat_hash_set<std::pair<uint64_t, uint64_t>> seen_;
   size_t entries_ = 0;

@@ -22,6 +22,10 @@ struct Domain {
   // Every rule that a match can give, built-in ones included.
   std::vector<const Rule*> Rules() const { return policy ? policy->Rules() : descriptors->Rules(); }
 
+  std::vector<RuleLimits> AllLimits() const {
+    return policy ? policy->AllLimits() : descriptors->AllLimits();
+  }
+
   DomainSummary Summarise() const {
     return policy ? policy->Summarise() : descriptors->Summarise();
   }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "service/algorithms/limit.h"
 #include "service/rules/rule.h"
 
 // Loaded rules as text for people. None of it has a key from a policy.
@@ -22,6 +24,14 @@ struct RuleSummary {
 
   // "600/minute per key when plan is pro (shadow)".
   std::string Line() const;
+};
+
+// Limits that a rule can apply. The views point into the rule set.
+struct RuleLimits {
+  const Rule* rule = nullptr;
+  // Where the rule has `limit: plan`, whose they are: "plan pro" or "listed keys". Otherwise empty.
+  std::string holder;
+  std::span<const Limit> limits;
 };
 
 struct PlanSummary {

@@ -23,7 +23,9 @@ char TakeDecoded(std::string_view text, size_t& at) {
 
 // Resolves the segment that was last appended, from its slash at `start`.
 void EndSegment(std::string& path, size_t start, Reading reading) {
-  if (reading == Reading::kLoose) path.resize(std::min(path.size(), path.find(';', start)));
+  if (reading == Reading::kLoose || reading == Reading::kNoParameters) {
+    path.resize(std::min(path.size(), path.find(';', start)));
+  }
   const std::string_view segment = std::string_view(path).substr(start + 1);
   if (segment == "..") {
     path.resize(start == 0 ? 0 : path.rfind('/', start - 1));

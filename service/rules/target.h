@@ -20,6 +20,8 @@ Target SplitTarget(std::string_view target);
 enum class Reading : uint8_t {
   // An escaped slash is part of its segment, and doubled slashes are merged first.
   kUsual,
+  // The same, but ";" starts parameters, which are dropped.
+  kNoParameters,
   // An escaped slash or a backslash parts segments, and ";" starts parameters.
   kLoose,
   // As RFC 3986: ".." also undoes the empty segment between two slashes.

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace penstock {
@@ -16,6 +17,14 @@ Digest DigestOf(const absl::StatusOr<std::vector<RuleFile>>& files) {
     for (const RuleFile& file : *files) digest.Add(file.path).Add(file.text);
   }
   return digest.Finish();
+}
+
+// Whether `now` may be `before` with more of it written, or with files still coming or going.
+bool MayBeUnderWay(std::span<const RuleFile> before, std::span<const RuleFile> now) {
+  return !std::ranges::equal(before, now, [](const RuleFile& old, const RuleFile& file) {
+    const bool grew = file.text.size() > old.text.size() && file.text.starts_with(old.text);
+    return file.path == old.path && !grew;
+  });
 }
 
 }  // namespace
@@ -37,6 +46,8 @@ LoadResult RulePoller::Load() {
   // These files were not seen to be still, and an edit within the same tick of the
   // file system's clock would leave their stamps as they are. So look once more.
   polls_left_ = kStillPolls;
+  // A version that was read earlier must not replace this one.
+  latest_ = candidate_ = {};
   return Compile(files);
 }
 
@@ -44,9 +55,12 @@ std::optional<LoadResult> RulePoller::Poll() {
   if (Stamps stamps = ListRuleFiles(paths_); stamps != seen_) {
     seen_ = std::move(stamps);
     polls_left_ = kStillPolls;
-    return std::nullopt;
+    return PollBusyFiles(/*changed=*/true);
   }
-  if (polls_left_ == 0 || --polls_left_ > 0) return std::nullopt;
+  if (polls_left_ == 0) return std::nullopt;
+  if (--polls_left_ > 0) return PollBusyFiles(/*changed=*/false);
+  busy_polls_ = 0;
+  latest_ = candidate_ = {};
 
   const Files files = ReadRuleFiles(paths_);
   if (ListRuleFiles(paths_) != seen_) {
@@ -55,6 +69,27 @@ std::optional<LoadResult> RulePoller::Poll() {
   }
   // A failure to read, such as a lack of file descriptors, may pass with no edit.
   if (!files.ok() && seen_.ok()) polls_left_ = kStillPolls;
+  return CompileIfNew(files);
+}
+
+std::optional<LoadResult> RulePoller::PollBusyFiles(bool changed) {
+  if (busy_polls_ < kStillPolls) {
+    ++busy_polls_;
+    return std::nullopt;
+  }
+  if (changed) {
+    std::vector<RuleFile> now = ReadRuleFiles(paths_).value_or(std::vector<RuleFile>());
+    if (candidate_.empty() || MayBeUnderWay(latest_, now)) {
+      candidate_ = now;
+      polls_since_growth_ = 0;
+    }
+    latest_ = std::move(now);
+  }
+  if (candidate_.empty() || polls_since_growth_++ < kStillPolls) return std::nullopt;
+  return CompileIfNew(std::exchange(candidate_, {}));
+}
+
+std::optional<LoadResult> RulePoller::CompileIfNew(const Files& files) {
   const Digest content = DigestOf(files);
   if (std::exchange(content_, content) == content) return std::nullopt;
   return Compile(files);

@@ -30,7 +30,8 @@ class RulePoller {
  public:
   static constexpr std::chrono::milliseconds kInterval{200};
   // Changed files are read once so many polls have found them still, so that a
-  // half-written save does not go live.
+  // half-written save does not go live. If they are rewritten more often than that, a version goes
+  // live once nothing has been appended to it for as long.
   static constexpr int kStillPolls = 5;
 
   RulePoller(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
@@ -46,6 +47,8 @@ class RulePoller {
   using Files = absl::StatusOr<std::vector<RuleFile>>;
 
   LoadResult Compile(const Files& files) const;
+  std::optional<LoadResult> CompileIfNew(const Files& files);
+  std::optional<LoadResult> PollBusyFiles(bool changed);
 
   const std::vector<std::string> paths_;
   const LoadOptions options_;
@@ -53,6 +56,12 @@ class RulePoller {
   Stamps seen_;
   // Until the files are read; zero if no reading is due.
   int polls_left_ = 0;
+  // For how many polls the files have kept changing.
+  int busy_polls_ = 0;
+  // While they do: the version that was last read, and an earlier one that may be whole.
+  std::vector<RuleFile> latest_;
+  std::vector<RuleFile> candidate_;
+  int polls_since_growth_ = 0;
   // Of what was last compiled, well or not.
   Digest content_;
 };

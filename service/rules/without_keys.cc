@@ -8,10 +8,11 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "absl/strings/match.h"
 #include "service/base/digest.h"
-#include "service/rules/call.h"
+#include "service/rules/api_key.h"
 #include "service/rules/descriptor_model.h"
 #include "service/rules/file_reader.h"
 #include "service/rules/go_yaml.h"
@@ -114,10 +115,13 @@ class Rewriter {
       WriteMapping(node, place);
     } else if (node.is_list()) {
       writer_.BeginList();
-      for (const YamlNode& item : document_.Children(node)) Write(item, place);
+      absl::flat_hash_set<Digest> keys;
+      for (const YamlNode& item : document_.Children(node)) {
+        if (place != Place::kKeys || keys.insert(KeyOf(item)).second) Write(item, place);
+      }
       writer_.EndList();
     } else if (place == Place::kKeys) {
-      WriteKey(document_.Text(node));
+      WriteDigest(KeyOf(node));
     } else if (place == Place::kDescriptorValue) {
       WriteDigest(Digest::Of(document_.Text(node)));
     } else {
@@ -128,7 +132,10 @@ class Rewriter {
   void WriteMapping(const YamlNode& node, Place place) {
     const std::vector<YamlEntry> entries = Entries(node);
     writer_.BeginMapping();
+    absl::flat_hash_set<Digest> keys;
     for (const YamlEntry& entry : entries) {
+      // Of two spellings of one key, the first counts.
+      if (place == Place::kKeys && !keys.insert(KeyOf(*entry.key)).second) continue;
       Write(*entry.key, place == Place::kKeys ? place : Place::kElsewhere);
       Write(*entry.value, PlaceOf(entry, entries, place));
     }
@@ -166,7 +173,9 @@ class Rewriter {
     return MayBeKey(key, value) || value.starts_with(kDigestPrefix) ? kDescriptorValue : kElsewhere;
   }
 
-  void WriteKey(std::string_view text) { WriteDigest(ParseKey(text).value_or(Digest::Of(text))); }
+  Digest KeyOf(const YamlNode& node) const {
+    return ParseKey(document_.Text(node)).value_or(Digest());
+  }
   void WriteDigest(const Digest& digest) {
     writer_.Scalar(std::string(kDigestPrefix) + digest.Hex(), /*plain=*/false);
   }

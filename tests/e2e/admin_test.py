@@ -124,6 +124,23 @@ def test_a_key_gets_limits_of_its_own(server):
     assert passes(server, "sk_two", 20) == 20
 
 
+def test_a_key_has_one_spelling_in_commands_and_calls(server):
+    text(server, "override", "--key", "Bearer sk_alpha", "--ban")
+    assert not any(server.allows(key=key) for key in ["sk_alpha", "Token sk_alpha"])
+    assert "(alpha)" in text(server, "usage", "--key", "token  sk_alpha")
+    text(server, "override", "--key", "sk_alpha", "--clear")
+    assert server.allows(key="Bearer sk_alpha")
+
+
+@pytest.mark.parametrize("change", [["--clear"], ["--plan", "large"]])
+def test_a_ban_that_was_stored_with_its_scheme_holds_until_it_is_changed(server, change):
+    text(server, "override", "--key", "sha256:" + hashlib.sha256(b"Token k").hexdigest(), "--ban")
+    assert not server.allows(key="Token k")
+    assert ask(server, "usage", "--key", "Token k")["identity"]["key_override"]["change"]["ban"]
+    text(server, "override", "--key", "Token k", *change)
+    assert server.allows(key="Token k")
+
+
 def test_an_override_can_be_cleared_after_its_domain_is_gone(server):
     text(server, "override", "--key", "sk_alpha", "--ban")
     server.reload(DESCRIPTORS)

@@ -3,9 +3,11 @@ load("//bazel:defs.bzl", "unit_test")
 unit_test(
     name = "rules_test",
     srcs = [
+        "api_key_test.cc",
         "descriptor_test.cc",
         "policy_file_test.cc",
         "policy_match_test.cc",
+        "route_syntax_test.cc",
         "rules_fixture.cc",
         "rules_fixture.h",
         "syntax_test.cc",

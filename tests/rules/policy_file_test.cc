@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
+#include "service/rules/fresh_limits.h"
 #include "tests/rules/rules_fixture.h"
 
 namespace penstock {
@@ -8,6 +9,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::ElementsAre;
+using ::testing::EndsWith;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
@@ -135,6 +137,8 @@ TEST(PolicyFile, ABadFileGivesItsLineAndCause) {
            {"domain: api\nrules: []\nkeys: [k\u00a0]", "3: this key has a no-break"},
            {"domain:\u00a0api\nrules: []",
             "2: bad YAML: mapping values are not allowed in this context; line 1 has a no-break"},
+           {"domain: api\nrules: []\nnat64_prefixes: 64::/80",
+            "3: '64::/80' is not a NAT64 prefix"},
            {"domain: api\nrules: *none", "2: this alias has no anchor"},
            {"domain: api\nrules: []\nkey_header: 'a b'", "3: key_header must be"},
            {"domain: api\nrules:\n- &r {name: r, per: [], limit: 1/s}\n- *r",
@@ -161,6 +165,44 @@ TEST(PolicyFile, NoErrorShowsAKey) {
 TEST(PolicyFile, WarnsOfPlansThatNoRuleUses) {
   EXPECT_THAT(MustCompile("domain: api\nrules: []\nplans: {pro: 1/s}")->warnings(),
               ElementsAre(StartsWith("rules.yaml:3: these limits have no effect")));
+}
+
+TEST(PolicyFile, WarnsThatAnUnlimitedRuleExemptsNothing) {
+  EXPECT_THAT(MustCompile("domain: api\nrules: {name: r, per: [], limit: unlimited}")->warnings(),
+              ElementsAre(AllOf(StartsWith("rules.yaml:2: rule 'r'"), HasSubstr("unless"))));
+}
+
+TEST(Reload, NamesEachLimitThatStartsAfresh) {
+  const auto before = MustCompile(R"(domain: api
+plans: {free: 1/s, pro: [9/s, 9/day]}
+default_plan: free
+rules:
+- {name: key, per: [key], limit: plan}
+- {name: ip, per: [ip], limit: 5/m}
+- {name: slots, per: [], concurrent: 1})");
+  const auto after = MustCompile(R"(domain: api
+plans: {free: [2/s, 2/day], pro: [1/day, 1/s], team: 5/s}
+default_plan: free
+rules:
+- {name: key, per: [key], limit: plan}
+- {name: ip, per: [ip], limit: 5/m, algorithm: sliding_log}
+- {name: new, per: [ip], limit: 5/h}
+- {name: slots, per: [], concurrent: 1, lease: 1h})");
+  EXPECT_THAT(DescribeFreshLimits(*before, *after),
+              ElementsAre(EndsWith(": 2/day of plan free in rule 'key' of domain 'api'"),
+                          EndsWith(": 5/minute, sliding_log in rule 'ip' of domain 'api'")));
+  EXPECT_THAT(DescribeFreshLimits(*after, *after), ElementsAre());
+}
+
+TEST(Reload, CountsTheFreshLimitsThatItDoesNotName) {
+  std::string text = "domain: d\ndescriptors:\n";
+  for (int i = 0; i < 25; ++i) {
+    absl::StrAppend(&text, "- {key: k", i, ", rate_limit: {unit: hour, requests_per_unit: 1}}\n");
+  }
+  const auto lines = DescribeFreshLimits(
+      *MustCompile(text), *MustCompile(absl::StrReplaceAll(text, {{"hour", "day"}})));
+  ASSERT_EQ(lines.size(), kMostFreshLimitLines + 1);
+  EXPECT_EQ(lines.back(), "5 more limits start afresh");
 }
 
 TEST(PolicyFile, AMessageStaysTextInTheRefusal) {

@@ -130,13 +130,13 @@ TEST(Policy, NoSpellingSlipsPastAnEndpointRule) {
         "GET /v1/stats?x=%zz%&&by=the+second", "GET /v1/stats?by=day&by=the+second&by=hour",
         "GET /v1%2Fstats?by=the+second", "GET /v1\\stats?by=the+second",
         "GET /v1;a/stats;b=c?by=the+second", "GET /v1//../stats?by=the+second",
-        "GET /v1/x//../stats?by=the+second"}) {
+        "GET /v1/x//../stats?by=the+second", "GET /V1/Stat%53?by=the+second"}) {
     EXPECT_EQ(policy.Rules(At(endpoint)), "r") << endpoint;
   }
   for (const char* endpoint :
        {"POST /v1/stats?by=the+second", "GET /v1/stats", "GET /v1/stats?by=the%2Bsecond",
         "GET /v1/stats/x?by=the+second", "GET /v1/stats#?by=the+second", "/v1/stats?by=the+second",
-        "GET /v1/stats?x=by=the+second", "GET /V1/stats?by=the+second", ""}) {
+        "GET /v1/stats?x=by=the+second", ""}) {
     EXPECT_EQ(policy.Rules(At(endpoint)), "") << endpoint;
   }
 }
@@ -146,6 +146,59 @@ TEST(Policy, CanIgnoreTheCaseOfPaths) {
       "ignore_path_case: true\nrules: {name: r, per: [], limit: 1/s, when: {endpoint: /getUser}}");
   EXPECT_EQ(policy.Rules(At("/GETUSER")), "r");
   EXPECT_EQ(policy.Rules(At("/get%55ser")), "r");
+}
+
+TEST(Policy, LetterCaseIsOneMoreReadingOfAPath) {
+  TestPolicy when = WithRule("per: [endpoint], when: {endpoint: [POST /logIn, /a/:id/b]}");
+  EXPECT_EQ(when.Bucket(At("POST /Login")), when.Bucket(At("POST /login")));
+  EXPECT_EQ(when.Rules(At("/A/x%2Fy;1/B;2")), "r");
+  TestPolicy unless = WithRule("per: [], unless: {endpoint: /getUser/*}");
+  EXPECT_EQ(unless.Rules(At("/getUser/ABC")), "");
+  EXPECT_EQ(unless.Rules(At("/getuser")), "r");
+  TestPolicy lenient(
+      "ignore_path_case: true\nrules: {name: r, per: [], limit: 1/s, unless: {endpoint: "
+      "/getUser}}");
+  EXPECT_EQ(lenient.Rules(At("/GETUSER")), "");
+}
+
+TEST(Policy, NoSpellingOfAPathGivesAFreshBucket) {
+  for (const char* rule :
+       {"per: [endpoint]", "per: [endpoint], when: {endpoint: [/v1/export, /v1/:x]}"}) {
+    TestPolicy policy = WithRule(rule);
+    const std::string bucket = policy.Bucket(At("/v1/export"));
+    for (const char* path : {"/v1/export;1", "/v1;a=b/export;2", "/V1/eXport", "/v1/%45xport",
+                             "/v1%2Fexport", "/v1/export;%2f..%2f1", "/1%2f..%2fv1\\export"}) {
+      EXPECT_EQ(policy.Bucket(At(path)), bucket) << path;
+    }
+  }
+}
+
+TEST(Policy, AClientBehindNat64CountsAsItsIpv4Address) {
+  TestPolicy policy(R"(
+nat64_prefixes: ["2001:db8::/32", "2001:db8:100::/40", "2001:db8:122::/48", "2001:db8:122:300::/56",
+                 "2001:db8:122:344::/64", "64:ff9b:1::/96"]
+rules: [{name: r, per: [ip], limit: 1/s, unless: {ip: 198.51.100.0/24}}])");
+  const std::string bucket = policy.Bucket({.ip = "192.0.2.33"});
+  for (const char* ip : {"64:ff9b::192.0.2.33", "2001:db8:c000:221::", "2001:db8:1c0:2:21::",
+                         "2001:db8:122:c000:2:2100::", "2001:db8:122:3c0:0:221::",
+                         "2001:db8:122:344:c0:2:2100:0", "64:ff9b:1::192.0.2.33"}) {
+    EXPECT_EQ(policy.Bucket({.ip = ip}), bucket) << ip;
+  }
+  EXPECT_EQ(policy.Rules({.ip = "64:ff9b::198.51.100.7"}), "");
+  for (const char* ip :
+       {"::192.0.2.33", "2002:c000:221::", "64:ff9b:2::192.0.2.33", "64:ff9b::1:c000:221"}) {
+    EXPECT_NE(policy.Bucket({.ip = ip}), bucket) << ip;
+  }
+}
+
+TEST(Policy, SaysWhetherAMeterLeavesACallOutOnPurpose) {
+  TestPolicy policy = WithRules(R"(
+- {name: r, per: [key], limit: plan, meter: m, when: {listed: yes, endpoint: /chat}, unless: {key: c}})");
+  const auto exempt = [&](std::string_view key) {
+    return policy.policy().ExemptFromMeter({.key = key}, "m", nullptr, policy.clock());
+  };
+  EXPECT_FALSE(exempt("a"));
+  for (const char* key : {"c", "d", "unlisted"}) EXPECT_TRUE(exempt(key)) << key;
 }
 
 TEST(Policy, AmbiguityEarnsNoExemption) {

@@ -186,7 +186,8 @@ TEST(Target, APathCalledNormalIsSoInEveryReading) {
     const std::string path = "/" + RandomText(random, "//..%2eaa;\\", 7);
     if (!IsNormalPath(path, false)) continue;
     ++normal;
-    for (const Reading reading : {Reading::kUsual, Reading::kLoose, Reading::kLiteral}) {
+    for (const Reading reading :
+         {Reading::kUsual, Reading::kNoParameters, Reading::kLoose, Reading::kLiteral}) {
       ASSERT_EQ(Normal(path, reading), path);
     }
   }

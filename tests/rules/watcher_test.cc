@@ -103,6 +103,34 @@ TEST_F(RuleFiles, ReloadWhenAConfigMapSwapsItsLink) {
   EXPECT_EQ(Settle(), "b");
 }
 
+TEST_F(RuleFiles, AreFoundInTheFoldersOfAConfigMap) {
+  WriteDomain("..1/team/eu/a.yaml", "a");
+  fs::create_directory_symlink("..1", dir_ / "..data");
+  fs::create_directory_symlink("..data/team", dir_ / "team");
+  fs::create_directory_symlink(dir_.parent_path(), dir_ / "outside");
+  ASSERT_EQ(Describe(poller_.Load()), "a");
+  WriteDomain("..2/team/eu/a.yaml", "b");
+  fs::create_directory_symlink("..2", dir_ / "..data_tmp");
+  fs::rename(dir_ / "..data_tmp", dir_ / "..data");
+  EXPECT_EQ(Settle(), "b");
+}
+
+TEST_F(RuleFiles, ReloadWhileTheyAreRewrittenAgainAndAgain) {
+  for (const int polls_apart : {1, 3}) {
+    WriteDomain("a", "a");
+    ASSERT_EQ(Describe(poller_.Load()), "a");
+    std::vector<std::string> loaded;
+    for (int poll = 0; poll < std::chrono::seconds(3) / RulePoller::kInterval; ++poll) {
+      // The size changes too, in case the file system's clock is coarse.
+      if (poll % polls_apart == 0) WriteDomain("a", "b" + std::string(poll, ' '));
+      if (const auto result = poller_.Poll()) loaded.push_back(Describe(*result));
+    }
+    EXPECT_THAT(loaded, ::testing::ElementsAre("b"));
+    WriteDomain("a", "c");
+    EXPECT_THAT(Settle(), ::testing::EndsWith("c"));
+  }
+}
+
 TEST_F(RuleFiles, ReportAnErrorOnceAndThenItsCure) {
   WriteDomain("a", "a");
   ASSERT_EQ(Describe(poller_.Load()), "a");
