@@ -106,6 +106,7 @@ cc_library(
         "policy_loader.h",
         "policy_model.h",
         "policy_text.cc",
+        "policy_upgrade.cc",
         "rule.cc",
         "rule_files.cc",
         "rule_index.cc",

@@ -41,12 +41,11 @@ std::string_view CountedMethod(CallFacts& facts) {
   return method == "HEAD" ? "GET" : method;
 }
 
-void AddEndpoint(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts,
-                 DigestBuilder& id) {
+void AddEndpoint(const PolicyRule& rule, CallFacts& facts, DigestBuilder& id) {
   for (const Condition& condition : rule.when) {
     if (condition.subject != Subject::kEndpoint) continue;
     if (const Term term = facts.FirstTerm(condition)) {
-      id.AddTag(kTemplateTag).Add(model.vocabulary.meanings[term].endpoint);
+      id.AddTag(kTemplateTag).Add(facts.TemplateId(term));
       return;
     }
   }
@@ -69,7 +68,7 @@ const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts) {
   return nullptr;
 }
 
-Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, CallFacts& facts) {
+Digest BucketId(const PolicyRule& rule, uint8_t lane, CallFacts& facts) {
   DigestBuilder id;
   id.Add(rule.id).AddTag(static_cast<char>(lane));
   for (const Dimension& dimension : rule.per) {
@@ -88,7 +87,7 @@ Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, 
         AddAddress(rule, facts, id);
         break;
       case Dimension::Kind::kEndpoint:
-        AddEndpoint(model, rule, facts, id);
+        AddEndpoint(rule, facts, id);
         break;
       case Dimension::Kind::kMethod:
         id.AddTag(kMethodTag).Add(CountedMethod(facts));

@@ -18,7 +18,7 @@ const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts);
 
 // Returns the digest of whom the rule counts, from which BucketName makes each limit's id. No
 // dimension may be missing. `lane` is zero, except to find the buckets of release 1.
-Digest BucketId(const PolicyModel& model, const PolicyRule& rule, uint8_t lane, CallFacts& facts);
+Digest BucketId(const PolicyRule& rule, uint8_t lane, CallFacts& facts);
 
 // An IPv6 address cut to its prefix, or an IPv4-mapped one, as 128 bits.
 Digest AddressId(Address address, int ipv6_prefix);

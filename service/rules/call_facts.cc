@@ -115,6 +115,15 @@ std::string_view CallFacts::method() {
   return scratch_.method;
 }
 
+void CallFacts::ReadAsReleased() {
+  as_released_ = address_parsed_ = true;
+  address_ = Address::Parse(call_.ip);
+  if (call_.path.empty()) return;
+  NormalisePath(SplitTarget(call_.path).path, Reading::kUsual, vocabulary_.ignore_path_case,
+                scratch_.path);
+  path_ = scratch_.path;
+}
+
 void CallFacts::Collect(Subject subject) {
   collected_.set(static_cast<size_t>(subject));
   std::vector<Term>& terms = scratch_.terms[static_cast<size_t>(subject)];

@@ -62,6 +62,15 @@ class CallFacts {
   // In upper case.
   std::string_view method();
 
+  // Returns the digest that stands for an endpoint's term in a bucket's id.
+  const Digest& TemplateId(Term term) const {
+    const Vocabulary::Meaning& meaning = vocabulary_.meanings[term];
+    return as_released_ ? meaning.released_endpoint : meaning.endpoint;
+  }
+
+  // Makes address, path and TemplateId return what they did in the first release.
+  void ReadAsReleased();
+
  private:
   template <typename Visit>
   void ForEachReading(bool lower_case, Visit visit);
@@ -77,6 +86,7 @@ class CallFacts {
   Scratch& scratch_;
 
   std::bitset<kSubjects> collected_;
+  bool as_released_ = false;
   bool address_parsed_ = false;
   bool query_has_fragment_ = false;
   std::optional<Address> address_;

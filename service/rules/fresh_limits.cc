@@ -2,23 +2,21 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "service/algorithms/bucket_name.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
 namespace {
 
-// The parts of a limit that name its bucket. A lease is not one of them.
-using BucketKind = std::pair<Algorithm, int64_t>;
+// The part of a bucket's id that comes from its limit.
+using BucketKind = Digest;
 
-BucketKind KindOf(const Limit& limit) {
-  return {limit.algorithm, IsSlot(limit) ? 0 : limit.period.count()};
-}
+BucketKind KindOf(const Limit& limit) { return BucketName(0, Digest(), limit); }
 
 // By RuleLimits::holder.
 using KindsByHolder = absl::flat_hash_map<std::string, absl::flat_hash_set<BucketKind>>;

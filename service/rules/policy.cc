@@ -30,7 +30,7 @@ void Prefetch(const PolicyRule& rule) {
   }
 }
 
-void Apply(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
+void Apply(const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
   std::span<const Limit> limits = rule.follows_plan ? match.caller.limits : std::span(rule.limits);
   if (limits.empty()) return;
   if (MissingDimension(rule, facts) != nullptr) {
@@ -44,7 +44,7 @@ void Apply(const PolicyModel& model, const PolicyRule& rule, CallFacts& facts, P
     }
     limits = match.plan_meter_limits;
   }
-  const Digest caller = BucketId(model, rule, /*lane=*/0, facts);
+  const Digest caller = BucketId(rule, /*lane=*/0, facts);
   for (size_t i = 0; i < limits.size(); ++i) {
     const PlaceInGroup place = limits.size() > 1 ? PlaceOf(limits, i) : PlaceInGroup();
     match.limits.push_back({.rule = &rule,
@@ -77,9 +77,9 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
     match.caller.address = AddressId(*facts.address(), model.ipv6_prefix);
   }
   if (select == Select::kAll) {
-    for (const PolicyRule& rule : model.rules) Apply(model, rule, facts, match);
+    for (const PolicyRule& rule : model.rules) Apply(rule, facts, match);
   } else if (select == Select::kLeases) {
-    for (const uint32_t place : model.lease_rules) Apply(model, model.rules[place], facts, match);
+    for (const uint32_t place : model.lease_rules) Apply(model.rules[place], facts, match);
   } else if (const Rule* refusal = model.RefusalOf(match.caller)) {
     // Nothing is ever taken from the bucket, so all such calls can share it.
     match.limits.push_back({.rule = refusal,
@@ -91,7 +91,7 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
     for (const uint32_t place : scratch.candidates) {
       const PolicyRule& rule = model.rules[place];
       if (facts.FirstUnmet(rule.when) == nullptr && !facts.Exempts(rule.unless)) {
-        Apply(model, rule, facts, match);
+        Apply(rule, facts, match);
       }
     }
   }

@@ -83,6 +83,11 @@ class Policy {
   Caller Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
                   const Clock& clock) const;
 
+  // Appends the ids that the first release gave the buckets of `call` under `rule`, for the lanes
+  // from zero up. Appends none if strangers shared those buckets. Only an upgrade needs it.
+  void ReleasedDigests(const Call& call, const KeyOverrides* overrides, const Clock& clock,
+                       const Rule& rule, int lanes, std::vector<Digest>& ids) const;
+
   // Visits each entry of `keys`, in no set order.
   void ForEachKey(absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const;
 

@@ -7,6 +7,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/log/log.h"
+#include "service/rules/fresh_limits.h"
+
 namespace penstock {
 namespace {
 
@@ -32,10 +35,14 @@ bool MayBeUnderWay(std::span<const RuleFile> before, std::span<const RuleFile> n
 RulePoller::RulePoller(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good)
     : paths_(std::move(paths)), options_(options), on_good_(std::move(on_good)) {}
 
-LoadResult RulePoller::Compile(const Files& files) const {
+LoadResult RulePoller::Compile(const Files& files) {
   if (!files.ok()) return files.status();
   LoadResult rules = CompileRules(*files, options_);
-  if (rules.ok() && on_good_) on_good_(*files);
+  if (!rules.ok()) return rules;
+  if (const auto before = std::exchange(last_good_, *rules).lock()) {
+    for (const std::string& line : DescribeFreshLimits(*before, **rules)) LOG(INFO) << line;
+  }
+  if (on_good_) on_good_(*files);
   return rules;
 }
 

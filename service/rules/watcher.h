@@ -46,13 +46,15 @@ class RulePoller {
   using Stamps = absl::StatusOr<std::vector<FileStamp>>;
   using Files = absl::StatusOr<std::vector<RuleFile>>;
 
-  LoadResult Compile(const Files& files) const;
+  LoadResult Compile(const Files& files);
   std::optional<LoadResult> CompileIfNew(const Files& files);
   std::optional<LoadResult> PollBusyFiles(bool changed);
 
   const std::vector<std::string> paths_;
   const LoadOptions options_;
   const OnGoodFiles on_good_;
+  // The rules in force, with which a reload is compared.
+  std::weak_ptr<const RuleSet> last_good_;
   Stamps seen_;
   // Until the files are read; zero if no reading is due.
   int polls_left_ = 0;

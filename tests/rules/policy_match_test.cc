@@ -330,6 +330,40 @@ TEST(BucketIds, AreAStoredFormat) {
             "989cfb13f9e591eb6a1829d54d93fe0d");
 }
 
+TEST(BucketIds, OfTheFirstReleaseCanBeFound) {
+  const auto released = [](std::string_view fields, const Call& call, int lanes = 1) {
+    TestPolicy policy = WithRule(fields);
+    std::vector<Digest> ids;
+    policy.policy().ReleasedDigests(call, nullptr, policy.clock(), *policy.policy().Rules()[0],
+                                    lanes, ids);
+    std::string text;
+    for (const Digest& id : ids) absl::StrAppend(&text, text.empty() ? "" : " ", id.Hex());
+    return text;
+  };
+  const Attribute user = {"user", "u"};
+  const Call call = {.key = "Bearer a",
+                     .ip = "192.0.2.1",
+                     .method = "GET",
+                     .path = "/x/1",
+                     .attributes = {&user, 1}};
+  EXPECT_EQ(released("per: [key]", call, 2),
+            "33c6b97181ef6ce33a6170a80947181e c9b6cf5342f45de7a1213b954032bf29");
+  EXPECT_EQ(released("per: [key]", {.key = "Token a"}), "23ac28d86789962f609fe2373ca5ee3f");
+  EXPECT_EQ(released("per: [key]", {.ip = "2001:db8::1"}), "e54c54f685fa995e223629a1f6f17e2d");
+  EXPECT_EQ(released("per: [user, endpoint, ip, workspace]", call),
+            "59e7bb7082caac649ada595cb28b1e39");
+  EXPECT_EQ(released("per: [endpoint], when: {endpoint: GET /x/:id}", call),
+            "3e08fb13f9e591eb6a1829d53093fe0d");
+  EXPECT_EQ(released("per: [endpoint]", At("GET /Export;1/")), "80b144a564864a6fc1de2005edeb37c6");
+  EXPECT_EQ(released("per: [endpoint], when: {endpoint: '/Files/{p:path}'}", At("/Files/a")),
+            "4178aaf04dd47cbee94b29215cd2d56f");
+
+  const Call nat64 = {.key = "a", .ip = "64:ff9b::192.0.2.1"};
+  EXPECT_EQ(released("per: [ip]", nat64), "");
+  EXPECT_NE(released("per: [ip], ipv6_prefix: 128", nat64), "");
+  EXPECT_EQ(released("per: [key]", nat64), "33c6b97181ef6ce33a6170a80947181e");
+}
+
 TEST(Explain, SaysWhyEachRuleAppliesOrNot) {
   TestPolicy policy = WithRules(R"(
 - {name: all, per: [key], limit: 1/s}
