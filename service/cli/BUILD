@@ -129,6 +129,7 @@ cc_library(
     hdrs = ["ratelimit_env.h"],
     copts = COPTS,
     deps = [
+        "//service/store/redis:config",
         "@deps//:absl",
         "@deps//:libevent",
     ],

@@ -16,6 +16,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "service/store/redis/config.h"
 
 namespace penstock {
 namespace {
@@ -70,6 +72,29 @@ std::string UrlEncode(std::string_view text) {
   const std::unique_ptr<char, decltype(&free)> encoded(
       evhttp_uriencode(text.data(), static_cast<ev_ssize_t>(text.size()), 0), free);
   return encoded.get();
+}
+
+// REDIS_URL is a list, and each item may be a URL with a login of its own.
+struct Servers {
+  // The list without schemes and logins.
+  std::string hosts;
+  // The first login that it had.
+  RedisLogin login;
+};
+
+Servers ReadServers(std::string_view list) {
+  Servers servers;
+  std::vector<std::string_view> hosts;
+  for (std::string_view item : absl::StrSplit(list, ',')) {
+    item = absl::StripAsciiWhitespace(item);
+    if (absl::ConsumePrefix(&item, "redis://") || absl::ConsumePrefix(&item, "rediss://")) {
+      const RedisLogin login = TakeLogin(item);
+      if (servers.login.password.empty()) servers.login = login;
+    }
+    hosts.push_back(item);
+  }
+  servers.hosts = absl::StrJoin(hosts, ",");
+  return servers;
 }
 
 // "password" or "user:password".
@@ -169,11 +194,9 @@ class Translator {
   }
 
   // The scheme's suffix, and what follows "://" up to the query.
-  std::pair<std::string, std::string> StoreLocation() {
+  std::pair<std::string, std::string> StoreLocation(std::string_view url,
+                                                    const std::string& hosts) {
     const std::string type = absl::AsciiStrToLower(Get("REDIS_TYPE", "single"));
-    const std::string_view url = Get("REDIS_URL", "/var/run/nutcracker/ratelimit.sock");
-    const std::string hosts =
-        absl::StrReplaceAll(url, {{"redis://", ""}, {"rediss://", ""}, {" ", ""}});
     if (type == "cluster") return {"+cluster", hosts};
     if (type == "sentinel") {
       const Pair halves = absl::StrSplit(hosts, absl::MaxSplits(',', 1));
@@ -194,9 +217,17 @@ class Translator {
     if (Get("BACKEND_TYPE", "redis") != "redis") {
       Refuse("BACKEND_TYPE", "the store must be Redis or Valkey");
     }
-    const auto [kind, location] = StoreLocation();
-    const auto [user, password] = SplitLogin(Get("REDIS_AUTH"));
-    const auto [sentinel_user, sentinel_password] = SplitLogin(Get("REDIS_SENTINEL_AUTH"));
+    const std::string_view url = Get("REDIS_URL", "/var/run/nutcracker/ratelimit.sock");
+    const Servers servers = ReadServers(url);
+    const auto [kind, location] = StoreLocation(url, servers.hosts);
+    // A login in the list is for the servers that it lists.
+    const auto login_in = [&](std::string_view name, bool listed) {
+      return listed && Get(name).empty() ? Pair(servers.login.user, servers.login.password)
+                                         : SplitLogin(Get(name));
+    };
+    const auto [user, password] = login_in("REDIS_AUTH", kind != "+sentinel");
+    const auto [sentinel_user, sentinel_password] =
+        login_in("REDIS_SENTINEL_AUTH", kind == "+sentinel");
     Set("STORE_PASSWORD", password);
     Set("STORE_SENTINEL_PASSWORD", sentinel_password);
 
@@ -206,7 +237,7 @@ class Translator {
     };
     add("sentinel_user", sentinel_user);
     add("prefix", Get("CACHE_KEY_PREFIX"));
-    const bool tls = IsOn("REDIS_TLS") || Get("REDIS_URL").starts_with("rediss://");
+    const bool tls = IsOn("REDIS_TLS") || absl::StrContains(url, "rediss://");
     if (tls) {
       add("ca", Get("REDIS_TLS_CACERT"));
       add("cert", Get("REDIS_TLS_CLIENT_CERT"));

@@ -57,6 +57,19 @@ TEST(RatelimitEnvTest, TranslatesEachKindOfStore) {
   EXPECT_EQ(sentinel["PENSTOCK_STORE_SENTINEL_PASSWORD"], "word");
 }
 
+TEST(RatelimitEnvTest, ReadsLoginsInsideTheListOfServers) {
+  Environment sentinel = Translated({{"REDIS_TYPE", "sentinel"},
+                                     {"REDIS_URL", "main,redis://:w%40rd@a:1, redis://:w%40rd@b:2"},
+                                     {"REDIS_AUTH", "secret"}});
+  EXPECT_EQ(sentinel["PENSTOCK_STORE"], "redis+sentinel://a:1,b:2/main");
+  EXPECT_EQ(sentinel["PENSTOCK_STORE_PASSWORD"], "secret");
+  EXPECT_EQ(sentinel["PENSTOCK_STORE_SENTINEL_PASSWORD"], "w@rd");
+  Environment cluster = Translated(
+      {{"REDIS_TYPE", "cluster"}, {"REDIS_URL", "redis://app:pw@a:1,redis://app:pw@b:2"}});
+  EXPECT_EQ(cluster["PENSTOCK_STORE"], "redis+cluster://app@a:1,b:2");
+  EXPECT_EQ(cluster["PENSTOCK_STORE_PASSWORD"], "pw");
+}
+
 TEST(RatelimitEnvTest, LeavesPenstocksOwnVariablesInCharge) {
   const Environment variables =
       Translated({{"PENSTOCK_STORE", "memory"}, {"PENSTOCK_HTTP", "off"}, {"PORT", "1"}});

@@ -6,15 +6,28 @@ package(default_visibility = [
 ])
 
 cc_library(
+    name = "tls",
+    srcs = ["tls.cc"],
+    hdrs = ["tls.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        "//service/base:files",
+        "@deps//:absl",
+        "@deps//:hiredis",
+        "@deps//:openssl",
+    ],
+)
+
+cc_library(
     name = "config",
     srcs = ["config.cc"],
     hdrs = ["config.h"],
     deps = [
+        ":tls",
         "//service/base:files",
         "//service/base:time",
         "@deps//:absl",
         "@deps//:libevent",
-        "@deps//:openssl",
     ],
 )
 
@@ -24,27 +37,43 @@ cc_library(
         "connection.cc",
         "directory.cc",
         "keyspace.cc",
+        "lookup.cc",
+        "probe.cc",
         "reply.cc",
         "router.cc",
-        "socket.cc",
     ],
     hdrs = [
         "connection.h",
         "directory.h",
         "keyspace.h",
+        "lookup.h",
+        "probe.h",
         "reply.h",
         "router.h",
-        "socket.h",
     ],
     visibility = ["//tests/store/redis:__pkg__"],
     deps = [
         ":config",
+        ":tls",
         "//service/base:digest",
         "//service/base:event_loop",
+        "//service/base:files",
         "@deps//:absl",
         "@deps//:hiredis",
         "@deps//:libevent",
         "@deps//:openssl",
+    ],
+)
+
+cc_library(
+    name = "start_check",
+    srcs = ["start_check.cc"],
+    hdrs = ["start_check.h"],
+    deps = [
+        ":config",
+        ":router",
+        "//service/base:event_loop",
+        "@deps//:absl",
     ],
 )
 

@@ -1,11 +1,9 @@
 #include "service/store/redis/config.h"
 
 #include <event2/http.h>
-#include <openssl/ssl.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstdlib>
 #include <map>
 
@@ -16,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "service/base/files.h"
+#include "service/store/redis/tls.h"
 
 namespace penstock {
 namespace {
@@ -102,6 +101,7 @@ absl::Status ReadPassword(const std::string& path, std::string_view otherwise, R
     if (login.password.empty()) login.password = otherwise;
     return absl::OkStatus();
   }
+  login.password_file = path;
   login.password = ReadSecret(path).value_or("");
   if (login.password.empty()) return Invalid("cannot read a password from ", path);
   return absl::OkStatus();
@@ -116,26 +116,10 @@ absl::Status ReadTls(bool enabled, Query& query, RedisConfig& config) {
     if (ca.empty() && cert.empty() && key.empty() && config.tls_name.empty()) return {};
     return Invalid("ca, cert, key and server_name need TLS: begin with rediss");
   }
-  // OpenSSL writes to its socket without MSG_NOSIGNAL.
-  std::signal(SIGPIPE, SIG_IGN);
-  config.tls.reset(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
-  SSL_CTX* tls = config.tls.get();
-  SSL_CTX_set_min_proto_version(tls, TLS1_2_VERSION);
-  SSL_CTX_set_verify(tls, SSL_VERIFY_PEER, nullptr);
-  SSL_CTX_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-  if (ca.empty()) {
-    SSL_CTX_set_default_verify_paths(tls);
-    // The library's own directory is where it was built, not the system's.
-    SSL_CTX_load_verify_dir(tls, "/etc/ssl/certs");
-  } else if (SSL_CTX_load_verify_file(tls, ca.c_str()) != 1) {
-    return Invalid("cannot read PEM certificates from ", ca);
-  }
   if (cert.empty() != key.empty()) return Invalid("cert and key go together");
-  if (!cert.empty() && (SSL_CTX_use_certificate_chain_file(tls, cert.c_str()) != 1 ||
-                        SSL_CTX_use_PrivateKey_file(tls, key.c_str(), SSL_FILETYPE_PEM) != 1)) {
-    return Invalid("cannot read a certificate from ", cert, " and its key from ", key);
-  }
-  return absl::OkStatus();
+  config.tls = std::make_shared<StoreTls>(StoreTls::Files{.ca = ca, .cert = cert, .key = key});
+  const absl::Status loaded = config.tls->Reload();
+  return loaded.ok() ? loaded : Invalid(loaded.message());
 }
 
 }  // namespace
@@ -144,6 +128,14 @@ std::string RedisAddress::ToString() const {
   if (port == 0) return host;
   return host.find(':') == std::string::npos ? absl::StrCat(host, ":", port)
                                              : absl::StrCat("[", host, "]:", port);
+}
+
+RedisLogin TakeLogin(std::string_view& location) {
+  const size_t at = location.rfind('@');
+  if (at == std::string_view::npos) return {};
+  const auto [user, password] = CutAt(location.substr(0, at), ":");
+  location.remove_prefix(at + 1);
+  return {.user = Decode(user), .password = Decode(password)};
 }
 
 absl::StatusOr<RedisConfig> ParseRedisUrl(std::string_view url, std::string_view password,
@@ -161,11 +153,7 @@ absl::StatusOr<RedisConfig> ParseRedisUrl(std::string_view url, std::string_view
   if (kind == "sentinel") config.topology = Topology::kSentinel;
 
   auto [location, query_text] = CutAt(after_scheme, "?");
-  if (const size_t at = location.rfind('@'); at != std::string_view::npos) {
-    const auto [user, secret] = CutAt(location.substr(0, at), ":");
-    config.login = {Decode(user), Decode(secret)};
-    location.remove_prefix(at + 1);
-  }
+  config.login = TakeLogin(location);
   Query query;
   absl::Status status = ReadQuery(query_text, query);
   if (kind == "unix") {

@@ -10,9 +10,9 @@
 #include "absl/status/statusor.h"
 #include "service/base/time.h"
 
-struct ssl_ctx_st;
-
 namespace penstock {
+
+class StoreTls;
 
 struct RedisAddress {
   // A name, an IP address or, with port zero, the path of a Unix socket.
@@ -28,11 +28,28 @@ struct RedisAddress {
 struct RedisLogin {
   std::string user;
   std::string password;
+  // If set, the password is read from here again for each connection.
+  std::string password_file;
 };
 
 // How to reach a shared store.
 struct RedisConfig {
-  enum class Topology : uint8_t { kStandalone, kSentinel, kCluster };
+  enum class Topology : uint8_t {
+    // One server, or a proxy that routes a script by its first key.
+    kStandalone,
+    kSentinel,
+    kCluster,
+    // No URL says this: it is found out about a plain one. The keys are those of a cluster.
+    kSlotsBehindOneAddress,
+  };
+
+  // Whether sentinels or cluster nodes tell where the primaries are.
+  bool has_directory() const {
+    return topology == Topology::kSentinel || topology == Topology::kCluster;
+  }
+  bool has_slots() const {
+    return topology == Topology::kCluster || topology == Topology::kSlotsBehindOneAddress;
+  }
 
   Topology topology = Topology::kStandalone;
   // The server, the sentinels, or some nodes of the cluster. Never empty.
@@ -45,12 +62,15 @@ struct RedisConfig {
   // Begins every key.
   std::string prefix = "penstock:";
   // Null without TLS.
-  std::shared_ptr<ssl_ctx_st> tls;
+  std::shared_ptr<StoreTls> tls;
   // The name that certificates must bear. Empty means each server's address.
   std::string tls_name;
   // The longest that a call waits for the store.
   Micros timeout = std::chrono::milliseconds(15);
 };
+
+// Removes any "user:password@" from the front of `location`, and returns that login decoded.
+RedisLogin TakeLogin(std::string_view& location);
 
 // Reads the URL of `--store`, as docs/stores.md defines it, and the files that it
 // names. The passwords apply where the URL gives none. No error quotes one.

@@ -25,7 +25,7 @@ int SlotOf(std::string_view tag) {
 }  // namespace
 
 Keyspace::Keyspace(const RedisConfig& config) {
-  if (config.topology != RedisConfig::Topology::kCluster) {
+  if (!config.has_slots()) {
     lanes_.push_back({.prefix = absl::StrCat(config.prefix, kFormatVersion)});
     return;
   }

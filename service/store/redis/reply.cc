@@ -26,4 +26,8 @@ std::span<const redisReply* const> ElementsOf(const redisReply& reply) {
 
 bool IsError(const redisReply& reply) { return reply.type == REDIS_REPLY_ERROR; }
 
+bool IsRedirect(std::string_view error) {
+  return error.starts_with("MOVED ") || error.starts_with("ASK ");
+}
+
 }  // namespace penstock

@@ -23,4 +23,7 @@ std::span<const redisReply* const> ElementsOf(const redisReply& reply);
 
 bool IsError(const redisReply& reply);
 
+// Whether an error's text is a cluster's MOVED or ASK.
+bool IsRedirect(std::string_view error);
+
 }  // namespace penstock

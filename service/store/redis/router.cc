@@ -1,16 +1,21 @@
 #include "service/store/redis/router.h"
 
-#include <hiredis/hiredis.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/log/log.h"
 #include "absl/random/random.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 
 namespace penstock {
 namespace {
@@ -18,13 +23,6 @@ namespace {
 // Between attempts to reach a node or the directory, on average.
 constexpr Micros kRetryInterval = std::chrono::milliseconds(400);
 constexpr uint8_t kMaxRetries = 5;
-// Fails on a replica, and on a server that is full, loading or barred to this user.
-constexpr std::string_view kProbe =
-    "return redis.call('PSETEX', KEYS[1], 1, redis.call('TIME')[1])";
-// The errors that come before a script has changed anything.
-constexpr std::array<std::string_view, 6> kRefusals = {"OOM",         "READONLY",   "LOADING",
-                                                       "CLUSTERDOWN", "MASTERDOWN", "BUSY"};
-
 std::string Sha1Hex(std::string_view text) {
   std::string digest(SHA_DIGEST_LENGTH, '\0');
   SHA1(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
@@ -37,11 +35,40 @@ Micros Jittered(Micros span) {
   return span / 2 + Micros(absl::Uniform<int64_t>(absl::InsecureBitGen(), 0, span.count()));
 }
 
-std::string_view CodeOf(std::string_view error) { return error.substr(0, error.find(' ')); }
+// An outage is logged with its first cause, but a later one may be the one to act on. All routers
+// meet the same causes at each retry, so a cause is logged at most once in ten minutes.
+void LogNewCause(const std::string& problem) {
+  constexpr size_t kMostCauses = 100;
+  struct Recent {
+    absl::Mutex mutex;
+    absl::flat_hash_set<std::string> causes ABSL_GUARDED_BY(mutex);
+    std::chrono::steady_clock::time_point until ABSL_GUARDED_BY(mutex);
+  };
+  static absl::NoDestructor<Recent> recent;
+  const absl::MutexLock lock(recent->mutex);
+  if (const auto now = std::chrono::steady_clock::now(); now >= recent->until) {
+    recent->causes.clear();
+    recent->until = now + std::chrono::minutes(10);
+  }
+  if (recent->causes.size() < kMostCauses && recent->causes.insert(problem).second) {
+    LOG(WARNING) << "A connection to the shared store failed: " << problem;
+  }
+}
+
+// Whether an error is one that comes before a script has changed anything.
+bool MeansNotRun(std::string_view error) {
+  constexpr std::array<std::string_view, 12> kCodes = {
+      "OOM",       "READONLY",   "LOADING", "CLUSTERDOWN", "MASTERDOWN",       "BUSY ",
+      "CROSSSLOT", "NOREPLICAS", "MISCONF", "NOAUTH",      "no upstream host", "REDIRECT"};
+  // Redis 6 and Dragonfly put the code of a script's failed command inside an error of their own.
+  return std::ranges::any_of(kCodes, [error](std::string_view code) {
+    return error.starts_with(code) || absl::StrContains(error, absl::StrCat(" -", code));
+  });
+}
 
 // Reads "MOVED 3999 host:6381" or its like. An empty host means that of `from`.
 std::optional<RedisAddress> RedirectOf(std::string_view error, const RedisAddress& from) {
-  if (CodeOf(error) != "MOVED" && CodeOf(error) != "ASK") return std::nullopt;
+  if (!IsRedirect(error)) return std::nullopt;
   const std::string_view target = error.substr(error.rfind(' ') + 1);
   const size_t colon = target.rfind(':');
   RedisAddress address = {.host = colon == 0 ? from.host : std::string(target.substr(0, colon))};
@@ -58,18 +85,21 @@ struct Router::Node {
 
   Node(Router& router, RedisAddress where)
       : address(std::move(where)),
-        connection(
-            router.loop_, router.config_, router.resolver_,
-            [this, &router](const std::string& problem) { router.OnNodeFailure(*this, problem); }),
+        connection(router.loop_, router.config_,
+                   {.on_ready = [this, &router] { router.Probe(*this); },
+                    .on_failure =
+                        [this, &router](const std::string& problem) {
+                          router.OnNodeFailure(*this, problem);
+                        }}),
         connect(router.loop_, [this, &router] { router.Connect(*this); }) {}
 
   const RedisAddress address;
   Connection connection;
   Timer connect;
   State state = State::kUntried;
-  // It has been ready for a while, so a failure may be no more than a dropped connection.
+  // The node has been ready for a while, so a failure may be no more than a dropped connection.
   bool steady = false;
-  // While it is untried.
+  // The calls that came while the node was untried.
   std::vector<Attempt> waiting;
 };
 
@@ -79,29 +109,34 @@ Router::Router(EventLoop& loop, RedisConfig config, std::string_view script)
       keyspace_(config_),
       by_source_{"EVAL", script},
       by_hash_{"EVALSHA", Sha1Hex(script)},
-      resolver_(loop),
+      probe_(config_, keyspace_),
       tick_(loop, [this] { Tick(); }),
       primaries_(keyspace_.lane_count()) {
   tick_.Start(kRetryInterval);
-  if (config_.topology == RedisConfig::Topology::kStandalone) {
-    primaries_[0] = &NodeAt(config_.seeds[0]);
-    return;
+  discovering_ = config_.has_directory();
+  if (discovering_) {
+    StartDirectory();
+  } else {
+    std::ranges::fill(primaries_, &NodeAt(config_.seeds[0]));
   }
-  discovering_ = true;
+}
+
+Router::~Router() = default;
+
+void Router::StartDirectory() {
+  if (directory_) return;
+  if (config_.has_slots()) config_.topology = RedisConfig::Topology::kCluster;
   directory_.emplace(
-      loop, config_, keyspace_, resolver_,
+      loop_, config_, keyspace_,
       Directory::Callbacks{
           .on_answer = [this](const Directory::Primaries& primaries) { OnPrimaries(primaries); },
           .on_failure =
               [this](const std::string& problem) {
-                ++failures_;
-                problem_ = problem;
+                OnFailure(problem);
                 SendUnrouted();
               }});
   directory_->Ask(/*doubt=*/false);
 }
-
-Router::~Router() = default;
 
 bool Router::IsUp(size_t lane) const {
   const Node* node = primaries_[lane];
@@ -134,38 +169,50 @@ Router::Node& Router::NodeAt(const RedisAddress& address) {
 }
 
 void Router::Connect(Node& node) {
-  node.connection.Open(node.address, config_.login);
-  if (config_.database != 0) {
-    node.connection.Send({"SELECT", absl::StrCat(config_.database)},
-                         [&node](const redisReply* reply) {
-                           if (reply != nullptr && reply->type == REDIS_REPLY_ERROR) {
-                             node.connection.Fail(TextOf(*reply));
-                           }
-                         });
+  if (std::exchange(found_slots_, false)) {
+    config_.topology = RedisConfig::Topology::kSlotsBehindOneAddress;
+    keyspace_ = Keyspace(config_);
+    primaries_.assign(keyspace_.lane_count(), &node);
   }
-  const size_t lane = (std::ranges::find(primaries_, &node) - primaries_.begin()) %  //
-                      primaries_.size();
-  node.connection.Send({"EVAL", kProbe, "1", absl::StrCat(keyspace_.prefix(lane), "probe")},
-                       [this, &node](const redisReply* reply) {
-                         if (reply != nullptr) OnProbe(node, *reply);
-                       });
+  node.connection.Open(node.address, config_.login);
 }
 
-void Router::OnProbe(Node& node, const redisReply& reply) {
-  // A node that is being given its first slots owns no lane yet.
-  if (reply.type == REDIS_REPLY_ERROR && !(directory_ && RedirectOf(TextOf(reply), node.address))) {
-    return node.connection.Fail(TextOf(reply));
+void Router::Probe(Node& node) {
+  const size_t lane = (std::ranges::find(primaries_, &node) - primaries_.begin()) %  //
+                      primaries_.size();
+  probe_.Run({&node.connection}, lane,
+             [this, &node](const ProbeResult& result) { OnProbe(node, result); });
+}
+
+void Router::OnProbe(Node& node, const ProbeResult& result) {
+  if (result.kind != ProbeResult::Kind::kUsable) {
+    found_slots_ = result.kind == ProbeResult::Kind::kHasSlots &&
+                   config_.topology == RedisConfig::Topology::kStandalone;
+    return node.connection.Fail(result.problem);
   }
+  if (config_.has_slots() && !directory_) LookForOtherNodes(node);
   node.state = Node::State::kReady;
   for (const Attempt attempt : std::exchange(node.waiting, {})) Send(&node, attempt);
 }
 
-void Router::OnNodeFailure(Node& node, const std::string& problem) {
+// A proxy serves every slot itself. A cluster's node redirects, and then the other nodes must be
+// known before it fails.
+void Router::LookForOtherNodes(Node& node) {
+  for (size_t lane = 0; lane < keyspace_.lane_count(); ++lane) {
+    node.connection.Send({"STRLEN", keyspace_.first_key(lane)}, [this](const redisReply* reply) {
+      if (reply != nullptr && IsRedirect(TextOf(*reply))) StartDirectory();
+    });
+  }
+}
+
+void Router::OnFailure(const std::string& problem) {
   ++failures_;
   problem_ = problem;
-  if (problem.find(": MOVED ") != std::string::npos) {
-    problem_ += " (it is a cluster: use redis+cluster://)";
-  }
+  if (!found_slots_) LogNewCause(problem);
+}
+
+void Router::OnNodeFailure(Node& node, const std::string& problem) {
+  OnFailure(problem);
   node.state = Node::State::kDown;
   node.connect.Start(std::exchange(node.steady, false) ? Micros::zero() : Jittered(kRetryInterval));
   for (const Attempt attempt : std::exchange(node.waiting, {})) Send(&node, attempt);
@@ -195,7 +242,7 @@ void Router::Send(Node* node, Attempt attempt) {
   if (attempt.asking) node->connection.Send({"ASKING"}, [](const redisReply* /*reply*/) {});
   node->connection.Send(attempt.with_source ? by_source_ : by_hash_, attempt.call->arguments,
                         [this, node, attempt](const redisReply* reply) {
-                          if (reply != nullptr && reply->type == REDIS_REPLY_ERROR) {
+                          if (reply != nullptr && IsError(*reply)) {
                             return OnError(*node, attempt, TextOf(*reply));
                           }
                           attempt.call->on_end(
@@ -204,22 +251,21 @@ void Router::Send(Node* node, Attempt attempt) {
 }
 
 void Router::OnError(Node& node, Attempt attempt, std::string_view error) {
-  const std::string_view code = CodeOf(error);
   ++attempt.retries;
-  if (code == "NOSCRIPT") {
+  if (error.starts_with("NOSCRIPT")) {
     attempt.with_source = true;
     return Send(&node, attempt);
   }
-  if (code == "TRYAGAIN") return attempt.call->on_end(SendResult::kMigrating, nullptr);
-  if (const auto target = RedirectOf(error, node.address); target && directory_) {
+  if (error.starts_with("TRYAGAIN")) return attempt.call->on_end(SendResult::kMigrating, nullptr);
+  if (const auto target = RedirectOf(error, node.address); target && config_.has_slots()) {
+    StartDirectory();
     Node& next = NodeAt(*target);
-    attempt.asking = code == "ASK";
+    attempt.asking = error.starts_with("ASK");
     if (!attempt.asking) primaries_[attempt.call->lane] = &next;
     return Send(&next, attempt);
   }
   node.connection.Fail(error);
-  const bool refused = std::ranges::find(kRefusals, code) != kRefusals.end();
-  attempt.call->on_end(refused ? SendResult::kNotRun : SendResult::kUnknown, nullptr);
+  attempt.call->on_end(MeansNotRun(error) ? SendResult::kNotRun : SendResult::kUnknown, nullptr);
 }
 
 void Router::Tick() {

@@ -15,10 +15,11 @@
 #include "service/store/redis/connection.h"
 #include "service/store/redis/directory.h"
 #include "service/store/redis/keyspace.h"
+#include "service/store/redis/probe.h"
 
 namespace penstock {
 
-// What became of something that was meant for the store.
+// What became of a call that was meant for the store.
 enum class SendResult : uint8_t {
   kDone,
   // It certainly did not run.
@@ -32,7 +33,7 @@ enum class SendResult : uint8_t {
 // One run of a script.
 struct ScriptCall {
   size_t lane = 0;
-  // The number of keys, the keys, and then the other arguments.
+  // The number of keys, the keys, and then the other arguments. See Keyspace::first_key.
   CommandArgs arguments;
   // Runs once for each Run, never inline. The reply is null unless the result is kDone.
   absl::AnyInvocable<void(SendResult, const redisReply*)> on_end;
@@ -43,6 +44,9 @@ struct ScriptCall {
 //
 // A node that fails, or answers with any error but a redirect, is down until a new connection
 // to it has passed a test write.
+//
+// A plain URL may turn out to lead to hash slots. The keyspace then changes from one lane to many,
+// but only after that one lane has been down for a while.
 class Router {
  public:
   // `script` must outlive the router. Destroying it drops the callbacks that are still due.
@@ -74,9 +78,13 @@ class Router {
     bool with_source = false;
   };
 
+  void StartDirectory();
   Node& NodeAt(const RedisAddress& address);
   void Connect(Node& node);
-  void OnProbe(Node& node, const redisReply& reply);
+  void Probe(Node& node);
+  void OnProbe(Node& node, const ProbeResult& result);
+  void LookForOtherNodes(Node& node);
+  void OnFailure(const std::string& problem);
   void OnNodeFailure(Node& node, const std::string& problem);
   void OnPrimaries(const Directory::Primaries& primaries);
   void SendUnrouted();
@@ -85,20 +93,22 @@ class Router {
   void Tick();
 
   EventLoop& loop_;
-  const RedisConfig config_;
-  const Keyspace keyspace_;
+  RedisConfig config_;
+  Keyspace keyspace_;
   const CommandArgs by_source_;
   const CommandArgs by_hash_;
-  Resolver resolver_;
+  const StoreProbe probe_;
   std::optional<Directory> directory_;
   Timer tick_;
 
   std::map<RedisAddress, std::unique_ptr<Node>> nodes_;
-  // By lane. Null where none is known.
+  // The primary of each lane, or null where none is known.
   std::vector<Node*> primaries_;
   // Until the directory first answers or fails, calls wait here.
   bool discovering_ = false;
   std::vector<Attempt> unrouted_;
+  // Set by a probe. The keyspace follows at the next attempt to connect.
+  bool found_slots_ = false;
   int64_t failures_ = 0;
   std::string problem_;
 };

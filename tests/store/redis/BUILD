@@ -5,6 +5,7 @@ unit_test(
     srcs = [
         "config_test.cc",
         "redis_store_test.cc",
+        "router_test.cc",
         "shared_map_test.cc",
         "twin_test.cc",
         "valkey.cc",

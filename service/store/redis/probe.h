@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "service/store/redis/connection.h"
+#include "service/store/redis/keyspace.h"
+
+namespace penstock {
+
+struct ProbeResult {
+  enum class Kind : uint8_t {
+    kUsable,
+    // The store has hash slots, which a keyspace of one lane does not respect.
+    kHasSlots,
+    // Scripts with one first key reach different servers, so no count could be exact.
+    kScattersKeys,
+    // The store answered with an error: it is a replica, full, loading or barred to this user.
+    kError,
+  };
+
+  Kind kind = Kind::kUsable;
+  // Why the store is not usable, in words for a log.
+  std::string problem;
+};
+
+// Finds out by test writes whether a store can keep counts. It also logs, once in the life of the
+// process, an eviction policy that can drop them.
+class StoreProbe {
+ public:
+  using Done = absl::AnyInvocable<void(const ProbeResult&)>;
+
+  StoreProbe(const RedisConfig& config, const Keyspace& keyspace);
+
+  // Selects the database on `connections`, which must be ready and lead to the lane's primary, and
+  // spreads the writes over them. `done` does not run if one of the connections fails.
+  void Run(const std::vector<Connection*>& connections, size_t lane, Done done) const;
+
+ private:
+  const RedisConfig& config_;
+  const Keyspace& keyspace_;
+  // Apart from every other probe's key.
+  const std::string key_name_;
+};
+
+}  // namespace penstock
