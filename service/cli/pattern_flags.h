@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "service/cli/flags.h"
-#include "service/planning/rehearsal.h"
+#include "service/planning/comparison.h"
 
 namespace penstock {
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,8 +14,8 @@
 #include "service/cli/rule_files.h"
 #include "service/cli/simulation_report.h"
 #include "service/cli/terminal.h"
+#include "service/planning/comparison.h"
 #include "service/planning/recording.h"
-#include "service/planning/rehearsal.h"
 #include "service/rules/limit_syntax.h"
 
 namespace penstock {
@@ -31,23 +30,6 @@ constexpr std::string_view kDetails = R"(Examples:
 
 constexpr int64_t kUnreadableLinesOnTerminal = 20;
 constexpr size_t kUnreadableLinesInJson = 100;
-
-// Shows progress each time that more of the input is needed.
-class WatchedSource final : public ByteSource {
- public:
-  WatchedSource(ByteSource& source, Progress& progress, const std::atomic<int64_t>& calls)
-      : source_(source), progress_(progress), calls_(calls) {}
-
-  absl::StatusOr<size_t> Read(std::span<char> buffer) override {
-    progress_.Show(calls_, source_.FractionRead());
-    return source_.Read(buffer);
-  }
-
- private:
-  ByteSource& source_;
-  Progress& progress_;
-  const std::atomic<int64_t>& calls_;
-};
 
 class SimulateCommand final : public Command {
  public:
@@ -82,15 +64,14 @@ class SimulateCommand final : public Command {
     if (!baseline.ok()) return baseline.status();
     auto candidate = compare_.empty() ? std::unique_ptr<Simulation>() : Load(compare_);
     if (!candidate.ok()) return candidate.status();
-    Rehearsal rehearsal(*std::move(baseline), *std::move(candidate), [this](int64_t calls) {
-      calls_ = calls;
-      if (input_.empty()) progress_.Show(calls, std::nullopt);
+    Comparison comparison(*std::move(baseline), *std::move(candidate), [this](int64_t calls) {
+      progress_.Show(calls, source_ != nullptr ? source_->FractionRead() : std::nullopt);
     });
 
-    const absl::Status status = input_.empty() ? PlayPattern(rehearsal) : PlayInput(rehearsal);
+    const absl::Status status = input_.empty() ? PlayPattern(comparison) : PlayInput(comparison);
     progress_.Clear();
     if (!status.ok()) return status;
-    report_.rehearsal = &rehearsal;
+    report_.comparison = &comparison;
     report_.baseline_files = absl::StrJoin(config_, ", ");
     report_.candidate_files = absl::StrJoin(compare_, ", ");
     (format == Format::kJson ? PrintReportAsJson : PrintReportAsText)(report_);
@@ -158,15 +139,15 @@ class SimulateCommand final : public Command {
     return Simulation::Create(*std::move(rules), options_);
   }
 
-  absl::Status PlayPattern(Rehearsal& rehearsal) {
+  absl::Status PlayPattern(Comparison& comparison) {
     const absl::StatusOr<Pattern> pattern = pattern_.Make();
     if (!pattern.ok()) return pattern.status();
     report_.traffic = Describe(*pattern);
     report_.paired = pattern->kind != Pattern::Kind::kGreedy;
-    return rehearsal.Play(*pattern);
+    return comparison.Play(*pattern);
   }
 
-  absl::Status PlayInput(Rehearsal& rehearsal) {
+  absl::Status PlayInput(Comparison& comparison) {
     report_.traffic = input_ == "-" ? "standard input" : input_;
     const auto about_input = [this](const absl::Status& error) {
       return absl::Status(error.code(), absl::StrCat(report_.traffic, ": ", error.message()));
@@ -179,13 +160,12 @@ class SimulateCommand final : public Command {
     }
     absl::StatusOr<std::unique_ptr<ByteSource>> source = OpenFile(input_);
     if (!source.ok()) return about_input(source.status());
-    WatchedSource watched(**source, progress_, calls_);
+    source_ = *std::move(source);
     const absl::StatusOr<RecordingSummary> summary = PlayRecording(
-        watched, recording_, [&rehearsal](const Request& request) { rehearsal.Play(request); },
-        [this](int64_t line, std::string_view cause) { ReportUnreadable(line, cause); },
-        &rehearsal);
+        *source_, recording_, [&comparison](const Request& request) { comparison.Play(request); },
+        [this](int64_t line, std::string_view cause) { ReportUnreadable(line, cause); });
     if (!summary.ok()) return about_input(summary.status());
-    if (rehearsal.baseline().results().calls.count == 0) {
+    if (comparison.baseline().results().calls.count == 0) {
       return about_input(absl::InvalidArgumentError("it has no call that can be read"));
     }
     report_.recording = *summary;
@@ -212,8 +192,8 @@ class SimulateCommand final : public Command {
   RecordingOptions recording_;
   PatternFlags pattern_;
 
-  // A file's calls are decided on another thread than the one that shows progress.
-  std::atomic<int64_t> calls_ = 0;
+  // Null for a pattern.
+  std::unique_ptr<ByteSource> source_;
   Progress progress_;
   int64_t unreadable_ = 0;
   SimulationReport report_;

@@ -90,16 +90,16 @@ Json ToJson(const SimulationReport& report, const RecordingSummary& recording) {
 }  // namespace
 
 void PrintReportAsJson(const SimulationReport& report) {
-  const Rehearsal& rehearsal = *report.rehearsal;
-  Json json = ToJson(report, rehearsal.baseline());
+  const Comparison& comparison = *report.comparison;
+  Json json = ToJson(report, comparison.baseline());
   if (report.recording) json["input"] = ToJson(report, *report.recording);
-  if (const Simulation* candidate = rehearsal.candidate()) {
+  if (const Simulation* candidate = comparison.candidate()) {
     Json compare = ToJson(report, *candidate);
     if (report.paired) {
-      compare["newly_refused"] = rehearsal.newly_refused().total();
-      compare["newly_refused_callers"] = ToJson(report, rehearsal.newly_refused());
-      compare["newly_allowed"] = rehearsal.newly_allowed().total();
-      compare["newly_allowed_callers"] = ToJson(report, rehearsal.newly_allowed());
+      compare["newly_refused"] = comparison.newly_refused().total();
+      compare["newly_refused_callers"] = ToJson(report, comparison.newly_refused());
+      compare["newly_allowed"] = comparison.newly_allowed().total();
+      compare["newly_allowed_callers"] = ToJson(report, comparison.newly_allowed());
     }
     json["compare"] = compare;
   }

@@ -9,14 +9,14 @@
 #include <utility>
 #include <vector>
 
+#include "service/planning/comparison.h"
 #include "service/planning/recording.h"
-#include "service/planning/rehearsal.h"
 
 namespace penstock {
 
 // A finished simulation, and what `simulate` knows about where its traffic came from.
 struct SimulationReport {
-  const Rehearsal* rehearsal = nullptr;
+  const Comparison* comparison = nullptr;
   // The input's path, or the pattern in words.
   std::string traffic;
   std::string baseline_files;

@@ -31,11 +31,11 @@ std::string RuleName(std::string_view name, bool shadow) {
 class TextReport {
  public:
   explicit TextReport(const SimulationReport& report)
-      : report_(report), rehearsal_(*report.rehearsal) {}
+      : report_(report), comparison_(*report.comparison) {}
 
   std::string Render() const {
-    std::string text = Traffic() + Section(rehearsal_.baseline(), report_.baseline_files);
-    if (const Simulation* candidate = rehearsal_.candidate()) {
+    std::string text = Traffic() + Section(comparison_.baseline(), report_.baseline_files);
+    if (const Simulation* candidate = comparison_.candidate()) {
       absl::StrAppend(&text, Section(*candidate, report_.candidate_files), Difference(*candidate));
     }
     const std::string notes = report_.recording ? InputNotes(*report_.recording) : "";
@@ -47,7 +47,7 @@ class TextReport {
   std::string When(Micros at) const {
     if (!report_.recording) return Spoken(at - ManualClock::kDefaultStart);
     constexpr size_t kDateSize = std::string_view("2027-01-01 ").size();
-    const Occurrences& calls = rehearsal_.baseline().results().calls;
+    const Occurrences& calls = comparison_.baseline().results().calls;
     const std::string text = Timestamp(at);
     const bool one_day = text.starts_with(Timestamp(calls.first_at).substr(0, kDateSize)) &&
                          text.starts_with(Timestamp(calls.last_at).substr(0, kDateSize));
@@ -59,7 +59,7 @@ class TextReport {
         absl::StrCat(Paint(Tone::kStrong, "Traffic"), ": ", Printable(report_.traffic));
     if (!report_.recording) return text + "\n";
     const RecordingSummary& recording = *report_.recording;
-    const Occurrences& calls = rehearsal_.baseline().results().calls;
+    const Occurrences& calls = comparison_.baseline().results().calls;
     Table table;
     table.Add({"Format", absl::StrCat(NameOf(recording.format),
                                       recording.header_line > 1
@@ -174,18 +174,18 @@ class TextReport {
   }
 
   std::string Difference(const Simulation& candidate) const {
-    const SimulationResults& before = rehearsal_.baseline().results();
+    const SimulationResults& before = comparison_.baseline().results();
     const SimulationResults& after = candidate.results();
     Table table({{}, {.align = kRight}});
     table.Add({"Allowed before", Grouped(before.calls.count - before.refused)});
     table.Add({"Allowed after", Grouped(after.calls.count - after.refused)});
     if (report_.paired) {
-      table.Add({"Newly refused", Grouped(rehearsal_.newly_refused().total())}, Tone::kBad);
-      table.Add({"Newly allowed", Grouped(rehearsal_.newly_allowed().total())}, Tone::kGood);
+      table.Add({"Newly refused", Grouped(comparison_.newly_refused().total())}, Tone::kBad);
+      table.Add({"Newly allowed", Grouped(comparison_.newly_allowed().total())}, Tone::kGood);
     }
     return absl::StrCat(Heading("What changes", " with " + report_.candidate_files), table.Render(),
-                        Callers("Who is newly refused", rehearsal_.newly_refused()),
-                        Callers("Who is newly allowed", rehearsal_.newly_allowed()));
+                        Callers("Who is newly refused", comparison_.newly_refused()),
+                        Callers("Who is newly allowed", comparison_.newly_allowed()));
   }
 
   static std::string InputNotes(const RecordingSummary& recording) {
@@ -206,7 +206,7 @@ class TextReport {
   }
 
   const SimulationReport& report_;
-  const Rehearsal& rehearsal_;
+  const Comparison& comparison_;
 };
 
 }  // namespace

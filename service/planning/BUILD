@@ -33,10 +33,7 @@ cc_library(
 
 cc_library(
     name = "request",
-    hdrs = [
-        "lookahead.h",
-        "request.h",
-    ],
+    hdrs = ["request.h"],
     deps = [
         "//service/base:time",
         "//service/rules",
@@ -93,15 +90,13 @@ cc_library(
 cc_library(
     name = "simulation",
     srcs = [
+        "comparison.cc",
         "descriptor_template.cc",
-        "match_queue.cc",
-        "rehearsal.cc",
         "simulation.cc",
     ],
     hdrs = [
+        "comparison.h",
         "descriptor_template.h",
-        "match_queue.h",
-        "rehearsal.h",
         "simulation.h",
     ],
     deps = [

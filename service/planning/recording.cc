@@ -124,19 +124,6 @@ class RowMapper {
   std::vector<Attribute> attributes_;
 };
 
-// Keeps time from going back. It has a cache line apart from the reading thread's variables.
-struct alignas(64) Player {
-  void operator()(Request& request) {
-    if (request.at < now) late.Add(request.line);
-    now = request.at = std::max(now, request.at);
-    play(request);
-  }
-
-  absl::FunctionRef<void(const Request&)> play;
-  Micros now{};
-  LineCount late;
-};
-
 absl::StatusOr<std::unique_ptr<Rows>> Recognise(TextInput& input, const RecordingOptions& options,
                                                 RecordingSummary& summary) {
   using enum InputFormat;
@@ -172,8 +159,7 @@ absl::StatusOr<std::unique_ptr<Rows>> Recognise(TextInput& input, const Recordin
 absl::StatusOr<RecordingSummary> PlayRecording(
     ByteSource& source, const RecordingOptions& options,
     absl::FunctionRef<void(const Request&)> play,
-    absl::FunctionRef<void(int64_t line, std::string_view cause)> unreadable,
-    Lookahead* lookahead) {
+    absl::FunctionRef<void(int64_t line, std::string_view cause)> unreadable) {
   TextInput input(source);
   RecordingSummary summary;
   const absl::StatusOr<std::unique_ptr<Rows>> rows = Recognise(input, options, summary);
@@ -184,8 +170,13 @@ absl::StatusOr<RecordingSummary> PlayRecording(
   summary.columns = map->summary;
   RowMapper mapper(*std::move(map), options.time_format);
 
-  Player player = {.play = play};
-  ReorderBuffer buffer(options.reorder_lines, player, lookahead);
+  Micros now{};
+  const auto play_in_order = [&](Request& request) {
+    if (request.at < now) summary.late.Add(request.line);
+    now = request.at = std::max(now, request.at);
+    play(request);
+  };
+  ReorderBuffer buffer(options.reorder_lines, play_in_order);
 
   std::vector<std::string_view> cells;
   Request request;
@@ -207,7 +198,6 @@ absl::StatusOr<RecordingSummary> PlayRecording(
   }
   if (!input.status().ok()) return input.status();
   buffer.Flush();
-  summary.late = player.late;
   summary.lines = input.line() - 1;
   return summary;
 }

@@ -8,7 +8,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "service/planning/columns.h"
-#include "service/planning/lookahead.h"
 #include "service/planning/request.h"
 #include "service/planning/text_input.h"
 #include "service/planning/time_parser.h"
@@ -53,12 +52,9 @@ struct RecordingSummary {
 
 // Streams a CSV file or an access log to `play`, with times that never go back. Each line that is
 // neither blank, nor a CSV's header or above it, goes to exactly one of the two functions.
-// `play` may run on another thread, beside `unreadable` and the reading of `source`.
-// `lookahead`, if there is one, runs on the calling thread.
 absl::StatusOr<RecordingSummary> PlayRecording(
     ByteSource& source, const RecordingOptions& options,
     absl::FunctionRef<void(const Request&)> play,
-    absl::FunctionRef<void(int64_t line, std::string_view cause)> unreadable,
-    Lookahead* lookahead = nullptr);
+    absl::FunctionRef<void(int64_t line, std::string_view cause)> unreadable);
 
 }  // namespace penstock

@@ -50,65 +50,44 @@ absl::StatusOr<std::unique_ptr<Simulation>> Simulation::Create(std::shared_ptr<c
 }
 
 Simulation::Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions options)
-    : store_(clock_, options.max_memory_bytes),
-      options_(std::move(options)),
+    : options_(std::move(options)),
+      store_(clock_, options_.max_memory_bytes),
       limiter_(store_, clock_, /*observer=*/nullptr, {.rules = std::move(rules)},
                {.quota_mode = options_.quota_mode}) {}
 
-void Simulation::Prepare(const Request& request) {
-  Match(request, ahead_);
-  preparing_.Push(ahead_.decision);
-}
-
-void Simulation::HandOver() {
-  CHECK(prepared_.empty());
-  std::swap(prepared_, preparing_);
-  preparing_.Clear();
-}
-
 const Decision& Simulation::Play(const Request& request) {
   AdvanceTo(request.at);
-  Decision& decision = current_.decision;
-  if (prepared_.empty()) {
-    Match(request, current_);
-  } else {
-    prepared_.Pop(decision);
-  }
-  for (Charge& charge : decision.transaction.charges) {
-    if (IsSlot(charge.limit)) charge.lease = results_.calls.count;
-  }
-  limiter_.Decide(decision, [] {});
-  if (domain_->policy && decision.admitted()) {
+  Match(request);
+  limiter_.Decide(decision_, [] {});
+  if (domain_->policy && decision_.admitted()) {
     HoldSlots(request);
     ReportToMeters(request);
   }
   Record(request);
-  return decision;
+  return decision_;
 }
 
 std::optional<Micros> Simulation::DurationOf(const Request& request) const {
   return request.duration ? request.duration : options_.hold;
 }
 
-// With no overrides, the result depends neither on the clock nor on earlier calls.
-void Simulation::Match(const Request& request, Question& question) const {
+void Simulation::Match(const Request& request) {
   const auto cost = static_cast<uint64_t>(request.cost);
   if (domain_->policy) {
     PolicyRequest asked = {.call = request.call, .cost = cost};
-    // Play gives the lease its name.
-    if (DurationOf(request)) asked.lease = 0;
-    CHECK_OK(limiter_.Prepare(*domain_, asked, question.decision));
+    if (DurationOf(request)) asked.lease = results_.calls.count;
+    CHECK_OK(limiter_.Prepare(*domain_, asked, decision_));
     return;
   }
-  question.descriptors.clear();
-  question.entries.resize(options_.descriptors.size());
+  descriptors_.clear();
+  entries_.resize(options_.descriptors.size());
   for (const DescriptorTemplate& descriptor : options_.descriptors) {
-    std::vector<Attribute>& entries = question.entries[question.descriptors.size()];
+    std::vector<Attribute>& entries = entries_[descriptors_.size()];
     if (descriptor.Fill(request.call, entries)) {
-      question.descriptors.push_back({.entries = entries, .cost = cost});
+      descriptors_.push_back({.entries = entries, .cost = cost});
     }
   }
-  limiter_.Prepare(*domain_, question.descriptors, kNever, question.decision);
+  limiter_.Prepare(*domain_, descriptors_, kNever, decision_);
 }
 
 void Simulation::AdvanceTo(Micros time) {
@@ -122,10 +101,9 @@ void Simulation::AdvanceTo(Micros time) {
 void Simulation::HoldSlots(const Request& request) {
   const std::optional<Micros> duration = DurationOf(request);
   if (!duration) return;
-  const Decision& decision = current_.decision;
-  for (const Charge& charge : decision.transaction.charges) {
+  for (const Charge& charge : decision_.transaction.charges) {
     if (IsSlot(charge.limit) && held_.size() < kMaxHeldSlots) {
-      const Micros end = request.at + decision.delay + std::min(*duration, charge.limit.period);
+      const Micros end = request.at + decision_.delay + std::min(*duration, charge.limit.period);
       held_.emplace(end, charge)->second.action = Action::kRelease;
     }
   }
@@ -133,34 +111,32 @@ void Simulation::HoldSlots(const Request& request) {
 
 // A call's attribute that has a meter's name is what the call turned out to cost.
 void Simulation::ReportToMeters(const Request& request) {
-  const Decision& decision = current_.decision;
-  const std::span<const Rule* const> rules = decision.rules;
+  const std::span<const Rule* const> rules = decision_.rules;
   for (size_t i = 0; i < rules.size(); ++i) {
     const std::string& meter = rules[i]->meter;
-    if (meter.empty() || !IsFirst(decision, i, [](size_t) { return true; })) continue;
+    if (meter.empty() || !IsFirst(decision_, i, [](size_t) { return true; })) continue;
     PolicyRequest report = {.call = request.call, .purpose = Purpose::kReport, .meter = meter};
     if (!absl::SimpleAtoi(FindAttribute(request.call, meter), &report.cost)) {
       ++TallyOf(rules[i]).skipped;
     } else if (std::ranges::count(rules.first(i), meter, &Rule::meter) == 0) {
-      CHECK_OK(limiter_.Prepare(*domain_, report, aside_.decision));
-      limiter_.Decide(aside_.decision, [] {});
+      CHECK_OK(limiter_.Prepare(*domain_, report, report_));
+      limiter_.Decide(report_, [] {});
     }
   }
 }
 
 void Simulation::Record(const Request& request) {
-  const Decision& decision = current_.decision;
-  const bool admitted = decision.admitted();
+  const bool admitted = decision_.admitted();
   results_.calls.Add(request);
   results_.timeline.Add(request.at, admitted);
-  for (const Rule* rule : decision.match.skipped) ++TallyOf(rule).skipped;
+  for (const Rule* rule : decision_.match.skipped) ++TallyOf(rule).skipped;
 
-  const auto misfits = [&decision](size_t i) { return !decision.outcome(i).fits; };
-  for (size_t i = 0; i < decision.rules.size(); ++i) {
-    const Rule* rule = decision.rules[i];
+  const auto misfits = [this](size_t i) { return !decision_.outcome(i).fits; };
+  for (size_t i = 0; i < decision_.rules.size(); ++i) {
+    const Rule* rule = decision_.rules[i];
     RuleTally& tally = TallyOf(rule);
-    if (IsFirst(decision, i, [](size_t) { return true; })) ++tally.applied;
-    if (rule->shadow ? misfits(i) && IsFirst(decision, i, misfits) : decision.refusing == i) {
+    if (IsFirst(decision_, i, [](size_t) { return true; })) ++tally.applied;
+    if (rule->shadow ? misfits(i) && IsFirst(decision_, i, misfits) : decision_.refusing == i) {
       tally.refusals.Add(request);
       TallyCaller(request, i, results_.callers);
     }
@@ -170,10 +146,10 @@ void Simulation::Record(const Request& request) {
     ++results_.refused;
     return;
   }
-  if (decision.rules.empty()) ++results_.unlimited;
-  if (decision.shadow_refusing) ++results_.shadow_refused;
-  if (decision.delay > Micros::zero()) ++results_.delayed;
-  results_.longest_delay = std::max(results_.longest_delay, decision.delay);
+  if (decision_.rules.empty()) ++results_.unlimited;
+  if (decision_.shadow_refusing) ++results_.shadow_refused;
+  if (decision_.delay > Micros::zero()) ++results_.delayed;
+  results_.longest_delay = std::max(results_.longest_delay, decision_.delay);
 }
 
 RuleTally& Simulation::TallyOf(const Rule* rule) {
@@ -183,41 +159,35 @@ RuleTally& Simulation::TallyOf(const Rule* rule) {
 }
 
 void Simulation::TallyRefusal(const Request& request, CallerTally& tally) {
-  if (const std::optional<size_t> charge = current_.decision.refusing)
-    TallyCaller(request, *charge, tally);
+  if (const std::optional<size_t> charge = decision_.refusing) TallyCaller(request, *charge, tally);
 }
 
 void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally& tally) {
-  const Decision& decision = current_.decision;
   const Call& call = request.call;
-  const Rule* rule = decision.rules[charge];
+  const Rule* rule = decision_.rules[charge];
   const uint64_t id =
       domain_->descriptors
-          ? absl::HashOf(rule, decision.charge(charge).bucket)
+          ? absl::HashOf(rule, decision_.charge(charge).bucket)
           : absl::HashOf(rule, call.key, call.key.empty() ? call.ip : std::string_view());
   tally.Add(id, request, [&] {
-    // Few calls get here, so it is cheaper to match these again than to queue every caller.
-    Match(request, aside_);
-    return CallerTally::Entry{.caller = NameCaller(call, aside_, charge).substr(0, kMaxNameBytes),
-                              .plan = std::string(aside_.decision.match.caller.plan),
+    return CallerTally::Entry{.caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
+                              .plan = std::string(decision_.match.caller.plan),
                               .rule = rule->name,
                               .shadow = rule->shadow};
   });
 }
 
-std::string Simulation::NameCaller(const Call& call, const Question& question,
-                                   size_t charge) const {
-  const Decision& decision = question.decision;
+std::string Simulation::NameCaller(const Call& call, size_t charge) const {
   const auto name_key = [&] {
     if (options_.show_keys) return std::string(call.key);
-    const Caller& caller = decision.match.caller;
+    const Caller& caller = decision_.match.caller;
     if (!caller.label.empty()) return std::string(caller.label);
     return "key " + Fingerprint(caller.key ? *caller.key : Digest::Of(call.key));
   };
-  for (size_t i = 0; i < question.descriptors.size(); ++i) {
-    if (decision.descriptors[i].charge != charge) continue;
+  for (size_t i = 0; i < descriptors_.size(); ++i) {
+    if (decision_.descriptors[i].charge != charge) continue;
     return absl::StrJoin(
-        question.descriptors[i].entries, ",", [&](std::string* out, const Attribute& entry) {
+        descriptors_[i].entries, ",", [&](std::string* out, const Attribute& entry) {
           absl::StrAppend(out, entry.name, "=", entry.value == call.key ? name_key() : entry.value);
         });
   }

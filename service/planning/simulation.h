@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/base/optimization.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "service/base/clock.h"
@@ -16,7 +15,6 @@
 #include "service/limiter/limiter.h"
 #include "service/planning/caller_tally.h"
 #include "service/planning/descriptor_template.h"
-#include "service/planning/match_queue.h"
 #include "service/planning/request.h"
 #include "service/planning/timeline.h"
 #include "service/rules/rule_set.h"
@@ -69,18 +67,11 @@ class Simulation {
   static absl::StatusOr<std::unique_ptr<Simulation>> Create(std::shared_ptr<const RuleSet> rules,
                                                             SimulationOptions options);
 
-  // Decides a call that is no earlier than the last. The decision lasts until the next. If the call
-  // was prepared, it has the verdict, charges and rules but does not describe the caller.
+  // Decides a call that is no earlier than the last. The decision lasts until the next.
   const Decision& Play(const Request& request);
 
   // Adds the caller of the last call, which was refused, to `tally`.
   void TallyRefusal(const Request& request, CallerTally& tally);
-
-  // As in Lookahead. These two may run on another thread, beside the two above.
-  bool CanPrepare() const { return !preparing_.full(); }
-  void Prepare(const Request& request);
-  // Every call of the last hand-over must have been played.
-  void HandOver();
 
   const Domain& domain() const { return *domain_; }
   const SimulationResults& results() const { return results_; }
@@ -88,47 +79,35 @@ class Simulation {
   int64_t evictions() const { return store_.stats().evictions; }
 
  private:
-  // What one thread needs to match a call to the rules.
-  struct alignas(ABSL_CACHELINE_SIZE) Question {
-    Decision decision;
-    // What the call sent to a descriptor file, and the entries that those point to.
-    std::vector<DescriptorRequest> descriptors;
-    std::vector<std::vector<Attribute>> entries;
-  };
-
   Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions options);
 
   std::optional<Micros> DurationOf(const Request& request) const;
-  void Match(const Request& request, Question& question) const;
+  void Match(const Request& request);
   void AdvanceTo(Micros time);
   void HoldSlots(const Request& request);
   void ReportToMeters(const Request& request);
   void Record(const Request& request);
   RuleTally& TallyOf(const Rule* rule);
   void TallyCaller(const Request& request, size_t charge, CallerTally& tally);
-  std::string NameCaller(const Call& call, const Question& question, size_t charge) const;
+  std::string NameCaller(const Call& call, size_t charge) const;
 
-  // The playing thread's.
+  const SimulationOptions options_;
   ManualClock clock_{Micros(1)};
   MemoryStore store_;
-  Question current_;
-  // For a report to a meter, or to learn who a caller is.
-  Question aside_;
-  MatchQueue prepared_;
+  Limiter limiter_;
+  const Domain* domain_ = nullptr;
+
+  Decision decision_;
+  // What the call sent to a descriptor file, and the entries that those descriptors point to.
+  std::vector<DescriptorRequest> descriptors_;
+  std::vector<std::vector<Attribute>> entries_;
+  // The call's report to a meter.
+  Decision report_;
   Transaction release_;
   // Concurrency slots, by when their calls end.
   std::multimap<Micros, Charge> held_;
   SimulationResults results_;
   absl::flat_hash_map<const Rule*, size_t> rule_indexes_;
-
-  // The preparing thread's.
-  Question ahead_;
-  MatchQueue preparing_;
-
-  // Both threads read these, and neither changes them.
-  const SimulationOptions options_;
-  Limiter limiter_;
-  const Domain* domain_ = nullptr;
 };
 
 }  // namespace penstock

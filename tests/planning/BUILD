@@ -15,7 +15,6 @@ unit_test(
         "simulation_test.cc",
         "time_parser_test.cc",
     ],
-    tags = ["concurrent"],
     deps = [
         ":text_source",
         "//service/base:clock",

@@ -4,8 +4,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <atomic>
-#include <deque>
 #include <string>
 #include <vector>
 
@@ -162,7 +160,7 @@ TEST(RecordingTest, PutsLinesInOrderWithinItsBufferAndCountsTheRest) {
   EXPECT_THAT(played.summary->late, FieldsAre(1, 8));
 }
 
-TEST(RecordingTest, KeepsCountAndOrderAcrossRefillsAndThreads) {
+TEST(RecordingTest, KeepsCountAndOrderAcrossRefills) {
   constexpr int kRows = 60'000;
   std::string text = "time,ip\r\n";
   for (int i = 1; i < kRows; ++i) absl::StrAppend(&text, i, ",::1\r\n");
@@ -171,47 +169,6 @@ TEST(RecordingTest, KeepsCountAndOrderAcrossRefillsAndThreads) {
   EXPECT_THAT(played.calls, SizeIs(kRows));
   EXPECT_THAT(played.summary->odd_addresses, FieldsAre(1, kRows + 1));
   EXPECT_EQ(played.summary->lines, kRows + 1);
-}
-
-// Takes up to five lines of each batch.
-struct FewLines final : Lookahead {
-  bool Prepare(const Request& request) override {
-    if (preparing.size() == 5) {
-      had_enough.store(true);
-      had_enough.notify_one();
-      return false;
-    }
-    preparing.push_back(request.line);
-    return true;
-  }
-  void HandOver() override {
-    EXPECT_THAT(prepared, IsEmpty());
-    prepared.swap(preparing);
-  }
-
-  std::deque<int64_t> preparing;
-  std::deque<int64_t> prepared;
-  std::atomic<bool> had_enough = false;
-};
-
-TEST(RecordingTest, PreparesTheNextLinesWhileThePlayerLags) {
-  std::string text = "time\n";
-  for (int i = 1; i < 30'000; ++i) absl::StrAppend(&text, i ^ 3, "\n");
-  TextSource source(text);
-  FewLines lookahead;
-  int checked = 0;
-  const auto play = [&](const Request& request) {
-    lookahead.had_enough.wait(false);
-    if (lookahead.prepared.empty()) return;
-    EXPECT_EQ(lookahead.prepared.front(), request.line);
-    lookahead.prepared.pop_front();
-    ++checked;
-  };
-  EXPECT_TRUE(
-      PlayRecording(
-          source, {.reorder_lines = 10'000}, play, [](int64_t, std::string_view) {}, &lookahead)
-          .ok());
-  EXPECT_GE(checked, 5);
 }
 
 }  // namespace

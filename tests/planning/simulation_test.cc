@@ -3,17 +3,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <array>
 #include <chrono>
 #include <memory>
-#include <span>
 #include <string>
-#include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "service/planning/rehearsal.h"
+#include "service/planning/comparison.h"
 
 namespace penstock {
 namespace {
@@ -46,19 +43,19 @@ int64_t Allowed(const Simulation& simulation) {
 }
 
 TEST(SimulationTest, AGreedyCallerGetsTheRateAndTheBurst) {
-  Rehearsal rehearsal(Rules("{name: r, per: [key], limit: 300/minute, burst: 20}"),
-                      Rules("{name: r, per: [], limit: 100/minute, algorithm: fixed_window}"));
+  Comparison comparison(Rules("{name: r, per: [key], limit: 300/minute, burst: 20}"),
+                        Rules("{name: r, per: [], limit: 100/minute, algorithm: fixed_window}"));
   ASSERT_TRUE(
-      rehearsal.Play({.kind = kGreedy, .duration = 60s, .callers = {At(0s, "a"), At(0s, "b")}})
+      comparison.Play({.kind = kGreedy, .duration = 60s, .callers = {At(0s, "a"), At(0s, "b")}})
           .ok());
-  EXPECT_EQ(Allowed(rehearsal.baseline()), 2 * 320);
-  EXPECT_EQ(Allowed(*rehearsal.candidate()), 200);
+  EXPECT_EQ(Allowed(comparison.baseline()), 2 * 320);
+  EXPECT_EQ(Allowed(*comparison.candidate()), 200);
 }
 
 TEST(SimulationTest, APatternThatWouldNotEndIsAnError) {
   const auto error = [](std::string_view rule, Pattern pattern) {
     pattern.callers = {At(0s)};
-    return std::string(Rehearsal(Rules(rule), nullptr).Play(pattern).message());
+    return std::string(Comparison(Rules(rule), nullptr).Play(pattern).message());
   };
   const Pattern greedy = {.kind = kGreedy, .duration = 1h};
   EXPECT_THAT(error("{name: r, per: [], limit: 1/s, shadow: true}", greedy),
@@ -70,11 +67,11 @@ TEST(SimulationTest, APatternThatWouldNotEndIsAnError) {
 
 TEST(SimulationTest, OneRatePassesWhenSteadyAndNotInVolleys) {
   for (const auto& [kind, allowed] : {std::pair(kSteady, 600), std::pair(kBursty, 6 * 20)}) {
-    Rehearsal rehearsal(Rules("{name: r, per: [key], limit: 10/second, burst: 20}"), nullptr);
+    Comparison comparison(Rules("{name: r, per: [key], limit: 10/second, burst: 20}"), nullptr);
     const Pattern pattern = {kind, {10, 1s}, /*volley=*/100, 1min, {At(0s)}};
-    ASSERT_TRUE(rehearsal.Play(pattern).ok());
-    EXPECT_EQ(rehearsal.baseline().results().calls.count, 600);
-    EXPECT_EQ(Allowed(rehearsal.baseline()), allowed);
+    ASSERT_TRUE(comparison.Play(pattern).ok());
+    EXPECT_EQ(comparison.baseline().results().calls.count, 600);
+    EXPECT_EQ(Allowed(comparison.baseline()), allowed);
   }
 }
 
@@ -149,77 +146,13 @@ TEST(SimulationTest, ADescriptorFileIsAskedThroughTemplates) {
 }
 
 TEST(SimulationTest, ComparesCallByCall) {
-  Rehearsal rehearsal(Rules("{name: old, per: [key], limit: 1/hour}"),
-                      Rules("{name: new, per: [ip], limit: 2/hour}"));
-  for (const std::string_view key : {"a", "a", "b", "c", "a"}) rehearsal.Play(At(0s, key));
-  EXPECT_EQ(rehearsal.newly_allowed().total(), 1);
-  EXPECT_EQ(rehearsal.newly_allowed().Top(1).at(0).rule, "old");
-  EXPECT_EQ(rehearsal.newly_refused().total(), 2);
-  EXPECT_EQ(rehearsal.newly_refused().Top(1).at(0).rule, "new");
-}
-
-// Plays batches of calls, of which the first `prepared` of each are prepared on another thread
-// while the batch before is played. Returns each verdict, and then the tallies.
-std::string PlayInBatches(std::unique_ptr<Simulation> simulation, size_t prepared) {
-  constexpr size_t kBatch = 20;
-  constexpr std::array<std::string_view, 4> kKeys = {"a", "b", "a", ""};
-  const Attribute tokens = {"tokens", "7"};
-  std::vector<Request> calls;
-  for (int i = 0; std::cmp_less(i, 10 * kBatch); ++i) {
-    Request& call = calls.emplace_back(At(i * 40ms, kKeys[i % kKeys.size()]));
-    call.cost = i % 3;
-    if (i % 5 != 0) call.duration = 300ms;
-    if (i % 7 != 0) call.call.attributes = {&tokens, 1};
-  }
-  std::string story;
-  for (std::span<const Request> rest = calls; !rest.empty(); rest = rest.subspan(kBatch)) {
-    std::thread preparer([&] {
-      if (rest.size() == kBatch) return;
-      for (const Request& call : rest.subspan(kBatch, prepared)) simulation->Prepare(call);
-    });
-    for (const Request& call : rest.first(kBatch)) {
-      const Decision& decision = simulation->Play(call);
-      absl::StrAppend(&story, decision.admitted() ? "+" : "-", decision.retry_after.count(), "/",
-                      decision.delay.count(), decision.shadow_refusing ? "s " : " ");
-    }
-    preparer.join();
-    simulation->HandOver();
-  }
-  for (const RuleTally& tally : simulation->results().rules) {
-    absl::StrAppend(&story, "\n", tally.rule->name, " ", tally.applied, " ", tally.refusals.count,
-                    " ", tally.skipped);
-  }
-  for (const CallerTally::Entry& entry : simulation->results().callers.Top(100)) {
-    absl::StrAppend(&story, "\n", entry.caller, " ", entry.rule, " ", entry.refusals.count);
-  }
-  return story;
-}
-
-TEST(SimulationTest, PreparingCallsAheadChangesNoResult) {
-  for (const std::string_view file : {
-           "rules: [{name: slots, per: [key], concurrent: 2, lease: 1h},"
-           "{name: queue, per: [], limit: 10/s, algorithm: leaky_bucket, queue: 3},"
-           "{name: trial, per: [tokens], limit: 5/s, shadow: true},"
-           "{name: meter, per: [key], limit: 100/minute, meter: tokens}]",
-           "descriptors: [{key: user, rate_limit: {unit: second, requests_per_unit: 4}}]",
-       }) {
-    const SimulationOptions options = {
-        .descriptors = {DescriptorTemplate::Parse("user={key}").value()}};
-    const std::string expected = PlayInBatches(Load(file, options).value(), 0);
-    EXPECT_THAT(expected, HasSubstr("key ca978112ca1b"));
-    for (const size_t prepared : {1, 13, 20}) {
-      EXPECT_EQ(PlayInBatches(Load(file, options).value(), prepared), expected) << file;
-    }
-  }
-}
-
-TEST(SimulationTest, PreparesOnlySoManyCallsAhead) {
-  Rehearsal rehearsal(Rules("{name: r, per: [], limit: 1/s}"), nullptr);
-  int prepared = 0;
-  while (prepared < 100'000 && rehearsal.Prepare(At(0s))) ++prepared;
-  EXPECT_EQ(prepared, 50'000);
-  rehearsal.HandOver();
-  EXPECT_TRUE(rehearsal.Prepare(At(0s)));
+  Comparison comparison(Rules("{name: old, per: [key], limit: 1/hour}"),
+                        Rules("{name: new, per: [ip], limit: 2/hour}"));
+  for (const std::string_view key : {"a", "a", "b", "c", "a"}) comparison.Play(At(0s, key));
+  EXPECT_EQ(comparison.newly_allowed().total(), 1);
+  EXPECT_EQ(comparison.newly_allowed().Top(1).at(0).rule, "old");
+  EXPECT_EQ(comparison.newly_refused().total(), 2);
+  EXPECT_EQ(comparison.newly_refused().Top(1).at(0).rule, "new");
 }
 
 TEST(CallerTallyTest, KeepsTheHeaviestCallerWithinItsBound) {

@@ -1,4 +1,4 @@
-#include "service/planning/rehearsal.h"
+#include "service/planning/comparison.h"
 
 #include <algorithm>
 #include <functional>
@@ -41,13 +41,13 @@ absl::Status CheckThatLimitsBite(const Decision& decision, const Pattern& patter
 
 }  // namespace
 
-Rehearsal::Rehearsal(std::unique_ptr<Simulation> baseline, std::unique_ptr<Simulation> candidate,
-                     absl::AnyInvocable<void(int64_t)> on_progress)
+Comparison::Comparison(std::unique_ptr<Simulation> baseline, std::unique_ptr<Simulation> candidate,
+                       absl::AnyInvocable<void(int64_t)> on_progress)
     : baseline_(std::move(baseline)),
       candidate_(std::move(candidate)),
       on_progress_(std::move(on_progress)) {}
 
-void Rehearsal::Play(const Request& request) {
+void Comparison::Play(const Request& request) {
   CountCall();
   const bool admitted = baseline_->Play(request).admitted();
   if (candidate_ == nullptr || candidate_->Play(request).admitted() == admitted) return;
@@ -58,20 +58,7 @@ void Rehearsal::Play(const Request& request) {
   }
 }
 
-bool Rehearsal::Prepare(const Request& request) {
-  if (!baseline_->CanPrepare() || (candidate_ != nullptr && !candidate_->CanPrepare()))
-    return false;
-  baseline_->Prepare(request);
-  if (candidate_ != nullptr) candidate_->Prepare(request);
-  return true;
-}
-
-void Rehearsal::HandOver() {
-  baseline_->HandOver();
-  if (candidate_ != nullptr) candidate_->HandOver();
-}
-
-absl::Status Rehearsal::Play(const Pattern& pattern) {
+absl::Status Comparison::Play(const Pattern& pattern) {
   if (pattern.kind == Pattern::Kind::kGreedy) {
     const absl::Status status = PlayGreedy(pattern, *baseline_);
     return status.ok() && candidate_ != nullptr ? PlayGreedy(pattern, *candidate_) : status;
@@ -89,7 +76,7 @@ absl::Status Rehearsal::Play(const Pattern& pattern) {
   return absl::OkStatus();
 }
 
-absl::Status Rehearsal::PlayGreedy(const Pattern& pattern, Simulation& simulation) {
+absl::Status Comparison::PlayGreedy(const Pattern& pattern, Simulation& simulation) {
   // When, in which order among equals, and who. Callers that are ready together take turns.
   using Turn = std::tuple<Micros, int64_t, const Request*>;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
@@ -113,7 +100,7 @@ absl::Status Rehearsal::PlayGreedy(const Pattern& pattern, Simulation& simulatio
   return absl::OkStatus();
 }
 
-void Rehearsal::CountCall() {
+void Comparison::CountCall() {
   constexpr int64_t kCallsBetweenReports = 16'384;
   if (++calls_ % kCallsBetweenReports == 0 && on_progress_) on_progress_(calls_);
 }

@@ -4,11 +4,9 @@
 #include <memory>
 #include <vector>
 
-#include "absl/base/optimization.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "service/planning/caller_tally.h"
-#include "service/planning/lookahead.h"
 #include "service/planning/rate.h"
 #include "service/planning/request.h"
 #include "service/planning/simulation.h"
@@ -35,16 +33,13 @@ struct Pattern {
 };
 
 // The same traffic through one simulation, or through two that are compared.
-class Rehearsal final : public Lookahead {
+class Comparison {
  public:
   // `candidate` may be null. `on_progress` hears every so often how many calls have been decided.
-  Rehearsal(std::unique_ptr<Simulation> baseline, std::unique_ptr<Simulation> candidate,
-            absl::AnyInvocable<void(int64_t)> on_progress = nullptr);
+  Comparison(std::unique_ptr<Simulation> baseline, std::unique_ptr<Simulation> candidate,
+             absl::AnyInvocable<void(int64_t)> on_progress = nullptr);
 
   void Play(const Request& request);
-
-  bool Prepare(const Request& request) override;
-  void HandOver() override;
 
   // Fails if the pattern would go on for too long. A greedy caller adapts to its rules, so its
   // calls under two sets of them do not pair up, and count as neither newly refused nor newly
@@ -64,8 +59,7 @@ class Rehearsal final : public Lookahead {
   std::unique_ptr<Simulation> baseline_;
   std::unique_ptr<Simulation> candidate_;
   absl::AnyInvocable<void(int64_t)> on_progress_;
-  // Apart from the pointers above, which the preparing thread reads.
-  alignas(ABSL_CACHELINE_SIZE) int64_t calls_ = 0;
+  int64_t calls_ = 0;
   CallerTally newly_refused_;
   CallerTally newly_allowed_;
 };
