@@ -23,7 +23,7 @@ Courier::Courier(EventLoop& loop, RedisConfig config, MemoryStore& mirror, const
       router_(loop, std::move(config), embedded::kSettleLua),
       end_of_turn_(loop, [this] { Depart(); }),
       alarm_(loop, [this] { OnAlarm(); }),
-      lanes_(router_.keyspace().lane_count()) {}
+      lanes_(Keyspace::kMaxLanes) {}
 
 bool Courier::IsOpen(size_t lane) const {
   return lanes_[lane].overdue == 0 && errand_count_ < kMaxErrands && router_.IsUp(lane);

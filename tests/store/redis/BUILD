@@ -11,6 +11,7 @@ unit_test(
         "valkey.cc",
         "valkey.h",
     ],
+    linkopts = ["-ldl"],
     deps = [
         "//service/algorithms",
         "//service/algorithms:limit",
