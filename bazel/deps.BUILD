@@ -75,6 +75,8 @@ cc_library(
     defines = ["CLI11_COMPILE"],
 )
 
+cc_library(name = "boost")
+
 cc_library(name = "json")
 
 cc_library(

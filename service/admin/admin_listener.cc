@@ -1,6 +1,5 @@
 #include "service/admin/admin_listener.h"
 
-#include <event2/listener.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/passive_listener.h>
 #include <grpcpp/resource_quota.h>
@@ -21,62 +20,86 @@
 #include "absl/log/check.h"
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
-#include "penstock/v1/admin.grpc.pb.h"
 #include "service/admin/access.h"
 #include "service/admin/admin.h"
 #include "service/api/bearer.h"
 #include "service/telemetry/logging.h"
 #include "service/transport/accepting.h"
 #include "service/transport/listener.h"
+#include "service/transport/raw_service.h"
+#include "service/transport/tls.h"
 
 namespace penstock {
 namespace {
 
+using transport::Reach;
+using transport::ToGrpcStatus;
+
 constexpr std::string_view kUnixPrefix = "unix:";
 constexpr int kMaxThreads = 16;
-constexpr int kMaxRequestBytes = 64 << 10;
+constexpr size_t kMaxRequestBytes = size_t{64} << 10;
 constexpr int kIdleMillis = 30'000;
 constexpr unsigned kCertificateRefreshSeconds = 2;
 constexpr std::chrono::seconds kStopGrace(2);
 
-class AdminService final : public v1::Admin::Service {
+absl::StatusOr<grpc::Slice> Serialised(const google::protobuf::MessageLite& response) {
+  return grpc::Slice(response.SerializeAsString());
+}
+
+template <typename Response>
+absl::StatusOr<grpc::Slice> Serialised(const absl::StatusOr<Response>& response) {
+  return response.ok() ? Serialised(*response) : response.status();
+}
+
+// Checks the token of each call, reads its request and passes it to Admin.
+class AdminService {
  public:
   AdminService(AdminParts parts, std::optional<Digest> token)
-      : admin_(std::move(parts)), token_(token) {}
+      : admin_(std::move(parts)), token_(token) {
+    Add("Explain", &Admin::Explain);
+    Add("GetUsage", &Admin::GetUsage);
+    Add("ListTopCallers", &Admin::ListTopCallers);
+    Add("Reset", &Admin::Reset);
+    Add("SetOverride", &Admin::SetOverride);
+    Add("ClearOverride", &Admin::ClearOverride);
+    Add("ListOverrides", &Admin::ListOverrides);
+  }
 
-  grpc::Status Explain(grpc::ServerContext* context, const v1::ExplainRequest* request,
-                       v1::ExplainResponse* response) override {
-    return Answer(*context, *response, [&] { return admin_.Explain(*request); });
-  }
-  grpc::Status GetUsage(grpc::ServerContext* context, const v1::GetUsageRequest* request,
-                        v1::GetUsageResponse* response) override {
-    return Answer(*context, *response, [&] { return admin_.GetUsage(*request); });
-  }
-  grpc::Status ListTopCallers(grpc::ServerContext* context,
-                              const v1::ListTopCallersRequest* request,
-                              v1::ListTopCallersResponse* response) override {
-    return Answer(*context, *response, [&] { return admin_.ListTopCallers(*request); });
-  }
-  grpc::Status Reset(grpc::ServerContext* context, const v1::ResetRequest* request,
-                     v1::ResetResponse* response) override {
-    return Answer(*context, *response, [&] { return admin_.Reset(*request, context->peer()); });
-  }
-  grpc::Status SetOverride(grpc::ServerContext* context, const v1::SetOverrideRequest* request,
-                           v1::SetOverrideResponse* response) override {
-    return Answer(*context, *response,
-                  [&] { return admin_.SetOverride(*request, context->peer()); });
-  }
-  grpc::Status ClearOverride(grpc::ServerContext* context, const v1::ClearOverrideRequest* request,
-                             v1::ClearOverrideResponse* response) override {
-    return Answer(*context, *response,
-                  [&] { return admin_.ClearOverride(*request, context->peer()); });
-  }
-  grpc::Status ListOverrides(grpc::ServerContext* context, const v1::ListOverridesRequest* request,
-                             v1::ListOverridesResponse* response) override {
-    return Answer(*context, *response, [&] { return admin_.ListOverrides(*request); });
-  }
+  grpc::Service* methods() { return &methods_; }
 
  private:
+  // For a method that only reads.
+  template <typename Result, typename Request>
+  void Add(std::string_view name, Result (Admin::*method)(const Request&) const) {
+    AddHandler<Request>(name, [this, method](const Request& request, std::string_view /*peer*/) {
+      return Serialised((admin_.*method)(request));
+    });
+  }
+
+  // For a method that makes a change, and logs who asked.
+  template <typename Result, typename Request>
+  void Add(std::string_view name, Result (Admin::*method)(const Request&, std::string_view)) {
+    AddHandler<Request>(name, [this, method](const Request& request, std::string_view peer) {
+      return Serialised((admin_.*method)(request, peer));
+    });
+  }
+
+  template <typename Request, typename Handler>
+  void AddHandler(std::string_view name, Handler handler) {
+    methods_.AddBlocking(
+        absl::StrCat("/penstock.v1.Admin/", name),
+        [this, handler](const grpc::ServerContext& context, const grpc::ByteBuffer& bytes,
+                        grpc::ByteBuffer& response) {
+          Request request;
+          if (const absl::Status read = Read(context, bytes, request); !read.ok()) {
+            return ToGrpcStatus(read);
+          }
+          const absl::StatusOr<grpc::Slice> result = handler(request, context.peer());
+          if (result.ok()) response = grpc::ByteBuffer(&*result, 1);
+          return ToGrpcStatus(result.status());
+        });
+  }
+
   // Digests are compared, so the time that it takes says nothing of the token.
   bool HasToken(const grpc::ServerContext& context) const {
     const auto header = context.client_metadata().find("authorization");
@@ -84,21 +107,24 @@ class AdminService final : public v1::Admin::Service {
            Digest::Of(BearerToken({header->second.data(), header->second.size()})) == token_;
   }
 
-  template <typename Response, typename Handle>
-  grpc::Status Answer(const grpc::ServerContext& context, Response& response, Handle handle) const {
+  absl::Status Read(const grpc::ServerContext& context, const grpc::ByteBuffer& bytes,
+                    google::protobuf::MessageLite& request) const {
     if (token_ && !HasToken(context)) {
       LOG_EVERY_N_SEC(WARNING, 10)
           << "An admin call lacked the token" << Field("by", context.peer());
-      return {grpc::UNAUTHENTICATED, "the admin token is missing or wrong; see --admin-token-file"};
+      return absl::UnauthenticatedError(
+          "the admin token is missing or wrong; see --admin-token-file");
     }
-    absl::StatusOr<Response> result = handle();
-    if (result.ok()) response = *std::move(result);
-    return {static_cast<grpc::StatusCode>(result.status().code()),
-            std::string(result.status().message())};
+    const absl::StatusOr<grpc::Slice> message = transport::ReadRequest(bytes, kMaxRequestBytes);
+    if (!message.ok()) return message.status();
+    return request.ParseFromArray(message->begin(), static_cast<int>(message->size()))
+               ? absl::OkStatus()
+               : absl::InternalError("the request cannot be parsed");
   }
 
   Admin admin_;
   const std::optional<Digest> token_;
+  transport::RawService methods_;
 };
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const TlsFiles& tls) {
@@ -130,10 +156,8 @@ class Listening final : public AdminListener {
       : tls_(std::move(tls)),
         service_(std::move(parts), token),
         socket_(std::move(socket)),
-        acceptor_(evconnlistener_new(loop.base(), &OnAccept, this, LEV_OPT_CLOSE_ON_EXEC,
-                                     /*backlog=*/0, socket_->fd()),
-                  &evconnlistener_free),
-        backoff_(loop, acceptor_.get(), counters_) {}
+        acceptor_(loop, *socket_, counters_,
+                  [this](transport::UniqueFd fd) { Adopt(std::move(fd)); }) {}
 
   ~Listening() override {
     if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kStopGrace);
@@ -142,17 +166,10 @@ class Listening final : public AdminListener {
   const std::string& address() const override { return socket_->address(); }
 
  private:
-  static void OnAccept(evconnlistener* /*acceptor*/, int fd, sockaddr* peer, int /*size*/,
-                       void* self) {
-    transport::UniqueFd connection(fd);
-    if (peer->sa_family == AF_UNIX && !IsOwnerOrRoot(fd)) return;
-    static_cast<Listening*>(self)->Adopt(std::move(connection));
-  }
-
   void Adopt(transport::UniqueFd connection) {
+    if (socket_->reach() == Reach::kUnixSocket && !IsOwnerOrRoot(connection.get())) return;
     if (server_ == nullptr) StartServer();
     if (passive_->AcceptConnectedFd(connection.get()).ok()) connection.Release();
-    backoff_.RestIfScarce();
   }
 
   // At the first connection: most instances never see one, and can do without the threads.
@@ -160,10 +177,10 @@ class Listening final : public AdminListener {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     builder.experimental().AddPassiveListener(Credentials(tls_), passive_);
-    builder.RegisterService(&service_);
+    builder.RegisterService(service_.methods());
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
     builder.SetSyncServerOption(grpc::ServerBuilder::NUM_CQS, 1);
-    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+    transport::LeaveRequestsCompressed(builder, kMaxRequestBytes);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMillis);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kIdleMillis);
     server_ = builder.BuildAndStart();
@@ -175,21 +192,38 @@ class Listening final : public AdminListener {
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::PassiveListener> passive_;
   std::unique_ptr<transport::Listener> socket_;
-  std::unique_ptr<evconnlistener, decltype(&evconnlistener_free)> acceptor_;
   transport::Counters counters_;
-  transport::AcceptBackoff backoff_;
+  transport::Acceptor acceptor_;
 };
+
+// Checks that a TCP listener admits only admins, and that nobody on the network can read the token.
+absl::Status CheckTcpAccess(const AdminListener::Options& options, Reach reach) {
+  const TlsFiles& tls = options.tls;
+  if (options.token_file.empty() && tls.client_ca.empty()) {
+    return absl::InvalidArgumentError(
+        "over TCP it needs --admin-token-file or --admin-tls-client-ca; a certificate from "
+        "--tls-client-ca is a proxy's, and not an admin's");
+  }
+  if (tls.empty()) {
+    if (reach != Reach::kNetwork) return absl::OkStatus();
+    return absl::InvalidArgumentError(
+        "off loopback it needs TLS, or the token would travel in the clear; give --admin-tls-cert "
+        "and --admin-tls-key");
+  }
+  if (options.token_file.empty() &&
+      transport::ShareAnAuthority(tls.client_ca, options.proxies_authority)) {
+    return absl::InvalidArgumentError(
+        "--admin-tls-client-ca and --tls-client-ca have an authority in common, so every proxy "
+        "would be an admin; give admins an authority of their own, or add --admin-token-file");
+  }
+  // The gRPC library would load the files later, and only log what is wrong with them.
+  return transport::TlsContext(tls, transport::TlsMode::kGrpc).Refresh();
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<AdminListener>> AdminListener::Open(EventLoop& loop, Options options,
                                                                    AdminParts parts) {
-  const bool is_unix = options.address.starts_with(kUnixPrefix);
-  if (is_unix) options.tls = {};
-  const bool checks_certificates = !options.tls.cert.empty() && !options.tls.client_ca.empty();
-  if (!is_unix && options.token_file.empty() && !checks_certificates) {
-    return absl::InvalidArgumentError("over TCP it needs --admin-token-file or --tls-client-ca");
-  }
   std::optional<Digest> token;
   if (!options.token_file.empty()) {
     const absl::StatusOr<std::string> text = ReadAdminToken(options.token_file);
@@ -199,9 +233,15 @@ absl::StatusOr<std::unique_ptr<AdminListener>> AdminListener::Open(EventLoop& lo
 
   auto socket = transport::Listener::Open(options.address);
   if (!socket.ok()) return socket.status();
-  if (is_unix) {
+  if ((*socket)->reach() == Reach::kUnixSocket) {
+    options.tls = {};
     const std::string path = (*socket)->address().substr(kUnixPrefix.size());
     if (chmod(path.c_str(), S_IRUSR | S_IWUSR) != 0) return absl::ErrnoToStatus(errno, path);
+  } else if (absl::Status safe = CheckTcpAccess(options, (*socket)->reach()); !safe.ok()) {
+    return safe;
+  } else if (!options.tls.cert.empty() && options.tls.client_ca.empty()) {
+    // Whoever may not even ask for a decision may not try a token.
+    options.tls.client_ca = options.proxies_authority;
   }
   return std::make_unique<Listening>(loop, *std::move(socket), std::move(options.tls),
                                      std::move(parts), token);

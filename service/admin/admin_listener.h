@@ -15,13 +15,16 @@ namespace penstock {
 class AdminListener {
  public:
   struct Options {
-    // A Unix socket is for its owner and root only. TCP needs a token or
-    // `tls.client_ca`.
+    // A Unix socket is for its owner and root only. TCP needs a token or `tls.client_ca`, and off
+    // loopback it needs TLS.
     std::string address;
     // If set, every call must bring the token in it.
     std::string token_file;
-    // For TCP only.
+    // For TCP only. `client_ca` is the authority that signs admins.
     TlsFiles tls;
+    // The authority of the decision ports, if they have one. Its certificates are never enough, but
+    // a caller needs one if admins have no authority of their own.
+    std::string proxies_authority;
   };
 
   static absl::StatusOr<std::unique_ptr<AdminListener>> Open(EventLoop& loop, Options options,

@@ -36,6 +36,8 @@ class HttpExchange {
   virtual std::string_view body() const = 0;
   // The peer's IP address. Empty on a Unix socket.
   virtual std::string_view peer() const = 0;
+  // Whether the peer uses TLS, with a certificate from the authority that this port trusts.
+  virtual bool has_client_certificate() const = 0;
 
   // The longest that the response can be held. Zero while the transport holds
   // as many as it can.

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "service/api/http_gate.h"
@@ -16,6 +17,8 @@
 namespace penstock {
 namespace {
 
+constexpr std::string_view kHealthPath = "/healthcheck";
+constexpr std::string_view kMetricsPath = "/metrics";
 constexpr std::string_view kPaths =
     "Not found. This port serves /auth/{domain}, /sandbox/{domain}/{path}, /json, /healthcheck "
     "and /metrics.\n";
@@ -40,10 +43,10 @@ class Router {
       gate_.ServeSandbox(exchange, domain, rest.starts_with('/') ? rest : absl::StrCat("/", rest));
     } else if (path == "/json") {
       ServeEnvoyJson(exchange, backends_.envoy, limiter_);
-    } else if (path == "/healthcheck") {
+    } else if (path == kHealthPath) {
       const bool healthy = backends_.is_healthy();
       RespondWithText(exchange, healthy ? 200 : 500, healthy ? "OK" : "");
-    } else if (path == "/metrics") {
+    } else if (path == kMetricsPath) {
       backends_.metrics(exchange);
     } else {
       RespondWithText(exchange, 404, kPaths);
@@ -82,6 +85,19 @@ class Router {
 HttpHandler HttpService(Limiter& limiter, HttpBackends backends) {
   return [router = std::make_unique<Router>(limiter, std::move(backends))](HttpExchange& exchange) {
     router->Serve(exchange);
+  };
+}
+
+HttpHandler RequireClientCertificate(HttpHandler handler) {
+  return [handler = std::move(handler)](HttpExchange& exchange) mutable {
+    const std::string_view path = WithoutQuery(exchange.target());
+    if (exchange.has_client_certificate() || path == kHealthPath || path == kMetricsPath) {
+      handler(exchange);
+      return;
+    }
+    LOG_EVERY_N_SEC(WARNING, 10) << "Refused an HTTP request with no client certificate, from "
+                                 << exchange.peer();
+    RespondWithText(exchange, 403, "This path needs HTTPS and a client certificate.\n");
   };
 }
 

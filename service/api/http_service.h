@@ -18,4 +18,8 @@ struct HttpBackends {
 // /auth, /sandbox, /json, /healthcheck and /metrics, for the thread that owns `limiter`.
 HttpHandler HttpService(Limiter& limiter, HttpBackends backends);
 
+// Returns a handler that passes a request to `handler` if it comes with a client certificate, or is
+// for /healthcheck or /metrics. Any other gets 403.
+HttpHandler RequireClientCertificate(HttpHandler handler);
+
 }  // namespace penstock

@@ -26,7 +26,7 @@ namespace {
 using Deadline = std::chrono::steady_clock::time_point;
 
 // Only its own thread touches a base, so it needs no locks. The changelist merges a turn's
-// epoll_ctl calls, of which evhttp makes four for each request.
+// epoll_ctl calls.
 event_base* NewBase() {
   event_config* config = event_config_new();
   event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV |

@@ -21,12 +21,23 @@ void DeclareListeners(Flags& flags, ServeOptions& options) {
   flags.Text({"--admin", "ADDRESS",
               "The admin service, or 'off' (default: admin.sock in the state directory)"},
              options.admin);
-  flags.Text({"--admin-token-file", "FILE", "The token that admin calls must bring"},
-             options.admin_token_file);
+  flags.Group("Who may ask for decisions");
   flags.Text({"--tls-cert", "FILE", "Serve TLS with this certificate chain"}, options.tls_cert);
   flags.Text({"--tls-key", "FILE", "Its private key"}, options.tls_key);
-  flags.Text({"--tls-client-ca", "FILE", "Require client certificates from this authority"},
+  flags.Text({"--tls-client-ca", "FILE",
+              "Require client certificates from this authority, over gRPC and HTTP"},
              options.tls_client_ca);
+
+  flags.Group("Who may use the admin service over TCP");
+  flags.Text({"--admin-token-file", "FILE", "The token that admin calls must bring"},
+             options.admin_token_file);
+  flags.Text({"--admin-tls-cert", "FILE", "Its certificate chain (default: --tls-cert)"},
+             options.admin_tls_cert);
+  flags.Text({"--admin-tls-key", "FILE", "Its private key (default: --tls-key)"},
+             options.admin_tls_key);
+  flags.Text(
+      {"--admin-tls-client-ca", "FILE", "Require certificates from this authority of admins"},
+      options.admin_tls_client_ca);
 }
 
 void DeclareState(Flags& flags, ServeOptions& options) {
@@ -79,8 +90,6 @@ absl::StatusOr<std::vector<std::string>> ParseHeaderNames(std::string_view text)
 void DeclareDescriptors(Flags& flags, ServeOptions::Descriptors& options) {
   flags.Group("Descriptor files (envoyproxy/ratelimit's global switches)");
   DeclareLoadFlags(flags, options.merge_domains, options.calendar_months);
-  flags.Switch({.name = "--shadow-mode", .help = "Count as usual, but answer OK to every call"},
-               options.shadow_mode);
   flags.Switch({.name = "--quota-mode", .help = "Refuse only when all descriptors are over"},
                options.quota_mode);
   flags.Switch({.name = "--dynamic-metadata", .help = "Describe each call in dynamic metadata"},
@@ -99,6 +108,8 @@ void DeclareServeFlags(Flags& flags, ServeOptions& options) {
                .help = "A rule file, or a directory of them; may be repeated",
                .required = true},
               options.config);
+  flags.Switch({.name = "--shadow-mode", .help = "Count as usual, but allow every call"},
+               options.descriptors.shadow_mode);
   DeclareListeners(flags, options);
   DeclareState(flags, options);
   DeclareProcess(flags, options);

@@ -4,6 +4,7 @@
 
 #include "absl/log/log.h"
 #include "service/admin/access.h"
+#include "service/server/listeners.h"
 #include "service/telemetry/logging.h"
 
 namespace penstock {
@@ -26,7 +27,8 @@ absl::StatusOr<std::string> AdminSite::Listen(EventLoop& main_loop, const Teleme
       main_loop,
       {.address = is_default ? DefaultAdminAddress(options_.state_dir) : options_.admin,
        .token_file = options_.admin_token_file,
-       .tls = {options_.tls_cert, options_.tls_key, options_.tls_client_ca}},
+       .tls = AdminTls(options_),
+       .proxies_authority = options_.tls_client_ca},
       {.config = [this] { return workers_.config(); },
        .loop = &worker.loop,
        .limiter = worker.limiter.get(),

@@ -27,6 +27,10 @@ struct ServeOptions {
   std::string metrics = "off";
 
   std::string admin_token_file;
+  // The first two default to `tls_cert` and `tls_key`.
+  std::string admin_tls_cert;
+  std::string admin_tls_key;
+  std::string admin_tls_client_ca;
   std::string tls_cert;
   std::string tls_key;
   std::string tls_client_ca;

@@ -3,8 +3,11 @@
 #include <event2/event.h>
 #include <malloc.h>
 
+#include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <memory>
+#include <utility>
 
 #include "absl/log/log.h"
 #include "service/base/event_loop.h"
@@ -31,6 +34,53 @@ class SignalHandler {
   std::unique_ptr<event, decltype(&event_free)> event_;
 };
 
+// Stops the loop once the drain period is over and the held replies have had their turn. To send
+// those early would let callers past a limit. The ports stay open meanwhile, because a proxy admits
+// every request while they are shut.
+class Drain {
+ public:
+  Drain(EventLoop& loop, Server& server, const ServeOptions& options)
+      : loop_(loop), server_(server), options_(options), timer_(loop, [this] { StopIfDone(); }) {}
+
+  void OnTerminate() {
+    if (!timer_.pending()) Begin(options_.drain);
+  }
+
+  // The first skips the drain period, and the second the held replies too.
+  void OnInterrupt() {
+    if (std::exchange(interrupted_, true)) {
+      loop_.Stop();
+    } else {
+      Begin(Micros::zero());
+    }
+  }
+
+ private:
+  static constexpr Micros kPollPeriod = std::chrono::milliseconds(100);
+
+  void Begin(Micros period) {
+    LOG(INFO) << "Draining";
+    server_.BeginDrain(period);
+    // A call that is now with the store may yet begin a long hold.
+    timer_.Start(options_.store == "memory" ? period : std::max(period, options_.store_timeout));
+  }
+
+  void StopIfDone() {
+    if (!server_.HasLongHolds()) {
+      loop_.Stop();
+      return;
+    }
+    LOG_FIRST_N(INFO, 1) << "Waiting for held replies, for up to 30 s";
+    timer_.Start(kPollPeriod);
+  }
+
+  EventLoop& loop_;
+  Server& server_;
+  const ServeOptions& options_;
+  Timer timer_;
+  bool interrupted_ = false;
+};
+
 void PrepareProcess() {
   // A peer that has gone, or a full disk, is an error to handle and not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
@@ -48,15 +98,10 @@ absl::Status Serve(const ServeOptions& options) {
   EventLoop loop;
   Server server(options, loop);
 
-  Timer drained(loop, [&] { loop.Stop(); });
+  Drain drain(loop, server, options);
   const SignalHandler hang_up(loop, SIGHUP, [&] { server.Reload(); });
-  const SignalHandler interrupt(loop, SIGINT, [&] { loop.Stop(); });
-  const SignalHandler terminate(loop, SIGTERM, [&] {
-    if (drained.pending()) return;
-    LOG(INFO) << "Draining";
-    server.FailHealthChecks();
-    drained.Start(options.drain);
-  });
+  const SignalHandler interrupt(loop, SIGINT, [&] { drain.OnInterrupt(); });
+  const SignalHandler terminate(loop, SIGTERM, [&] { drain.OnTerminate(); });
 
   if (absl::Status started = server.Start(); !started.ok()) return started;
   loop.Run();

@@ -19,6 +19,8 @@ namespace {
 
 // For calls in flight and held replies, once the drain period is over.
 constexpr Micros kStopGrace = std::chrono::seconds(5);
+// A hold this short ends within the grace, even if its call arrives as the ports close.
+constexpr Micros kShortHold = std::chrono::seconds(3);
 
 // Of --max-memory. Buckets get the rest.
 size_t HistoryBytes(const ServeOptions& options) {
@@ -29,6 +31,10 @@ UnaryMethod EnvoyMethodOf(Worker& worker, const ServeOptions& options) {
   return EnvoyMethod(*worker.limiter, {.shadow_mode = options.descriptors.shadow_mode,
                                        .dynamic_metadata = options.descriptors.dynamic_metadata,
                                        .header_names = options.descriptors.header_names});
+}
+
+absl::Status NameFlag(std::string_view name, const absl::Status& status) {
+  return {status.code(), absl::StrCat("--", name, ": ", status.message())};
 }
 
 // What `make` gives for each worker.
@@ -57,7 +63,13 @@ absl::Status Server::Start() {
   const LoadResult rules = watcher_.Load();
   if (!rules.ok()) return rules.status();
   AnnounceRules(*rules);
-  if (absl::Status loaded = LoadState(); !loaded.ok()) return loaded;
+  if (absl::Status opened = OpenStateDir(); !opened.ok()) return opened;
+  // A proxy admits its request at once if the port is shut. Bound now, calls wait for the state.
+  absl::StatusOr<Listeners> listeners = Listeners::Bind(options_);
+  if (!listeners.ok()) return listeners.status();
+  if (snapshots_ != nullptr) {
+    if (absl::Status loaded = snapshots_->Load(); !loaded.ok()) return loaded;
+  }
 
   StartWorkers(*rules);
   admin_.emplace(options_, *workers_, clock_, state_dir_.get(), redis_);
@@ -66,7 +78,7 @@ absl::Status Server::Start() {
   collector_ = telemetry_.AddCollector([this](MetricSink& sink) { Collect(sink); });
   watcher_.Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
   housekeeper_.emplace(snapshots_.get(), memory_, options_.snapshot_interval);
-  return OpenPorts();
+  return ServePorts(*std::move(listeners));
 }
 
 absl::Status Server::ReadStoreUrl() {
@@ -82,13 +94,13 @@ absl::Status Server::ReadStoreUrl() {
   return absl::OkStatus();
 }
 
-absl::Status Server::LoadState() {
+absl::Status Server::OpenStateDir() {
   if (options_.state_dir == "off") return absl::OkStatus();
   auto directory = StateDir::Open(options_.state_dir);
   if (!directory.ok()) return directory.status();
   state_dir_ = *std::move(directory);
   snapshots_ = std::make_unique<Snapshots>(*state_dir_, memory_, clock_);
-  return snapshots_->Load();
+  return absl::OkStatus();
 }
 
 void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
@@ -108,43 +120,44 @@ void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
   workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);
 }
 
-absl::Status Server::OpenPorts() {
-  std::string fields;
-  absl::Status status;
-  const auto note = [&](std::string_view name, const absl::StatusOr<std::string>& bound) {
-    if (bound.ok()) {
-      fields += Field(name, *bound);
-    } else {
-      status.Update(
-          {bound.status().code(), absl::StrCat("--", name, ": ", bound.status().message())});
-    }
-  };
-  const auto serve_http = [&](std::string_view name, const std::string& address, auto make) {
-    if (address != "off") note(name, transport_->ServeHttp(address, ForEach(*workers_, make)));
-  };
+absl::Status Server::ServePorts(Listeners listeners) {
+  std::string fields = Field("grpc", listeners.grpc.socket->address());
+  absl::Status status = NameFlag(
+      "grpc",
+      transport_->ServeGrpc(std::move(listeners.grpc.socket),
+                            {.fast_lane = options_.transport == ServeOptions::Transport::kFast,
+                             .tls = listeners.grpc.tls},
+                            ForEach(*workers_, [this](Worker& worker) {
+                              std::vector<UnaryMethod> methods = NativeMethods(*worker.limiter);
+                              methods.insert(methods.begin(), EnvoyMethodOf(worker, options_));
+                              return methods;
+                            })));
 
-  note("grpc",
-       transport_->ServeGrpc({.address = options_.grpc,
-                              .fast_lane = options_.transport == ServeOptions::Transport::kFast,
-                              .tls = {options_.tls_cert, options_.tls_key, options_.tls_client_ca}},
-                             ForEach(*workers_, [this](Worker& worker) {
-                               std::vector<UnaryMethod> methods = NativeMethods(*worker.limiter);
-                               methods.insert(methods.begin(), EnvoyMethodOf(worker, options_));
-                               return methods;
-                             })));
-  serve_http("http", options_.http, [this](Worker& worker) {
+  const auto serve_http = [&](std::string_view name, Listeners::Entry& listener, auto make) {
+    if (listener.socket == nullptr) return;
+    fields += Field(name, listener.socket->address());
+    const auto make_guarded = [&](Worker& worker) {
+      return listener.tls.client_ca.empty() ? make(worker) : RequireClientCertificate(make(worker));
+    };
+    status.Update(NameFlag(name, transport_->ServeHttp(std::move(listener.socket), listener.tls,
+                                                       ForEach(*workers_, make_guarded))));
+  };
+  serve_http("http", listeners.http, [this](Worker& worker) {
     return HttpService(*worker.limiter, {.envoy = EnvoyMethodOf(worker, options_),
                                          .metrics = telemetry_.MetricsHandler(worker.loop),
                                          .is_healthy = [this] { return healthy_.load(); }});
   });
-  serve_http("metrics", options_.metrics,
+  serve_http("metrics", listeners.metrics,
              [this](Worker& worker) { return telemetry_.MetricsHandler(worker.loop); });
-  serve_http("dashboard", options_.dashboard, [this](Worker& worker) {
+  serve_http("dashboard", listeners.dashboard, [this](Worker& worker) {
     return telemetry_.DashboardHandler(worker.loop, options_.dashboard);
   });
-  note("admin", admin_->Listen(main_loop_, telemetry_));
-  if (status.ok()) LOG(INFO) << "Serving" << fields << Field("threads", thread_count_);
-  return status;
+
+  const absl::StatusOr<std::string> admin = admin_->Listen(main_loop_, telemetry_);
+  status.Update(NameFlag("admin", admin.status()));
+  if (!status.ok()) return status;
+  LOG(INFO) << "Serving" << fields << Field("admin", *admin) << Field("threads", thread_count_);
+  return absl::OkStatus();
 }
 
 void Server::Reload() { watcher_.ReloadNow(); }
@@ -167,13 +180,16 @@ void Server::AnnounceRules(std::shared_ptr<const RuleSet> rules) {
   LOG(INFO) << "Rules loaded" << Field("domains", domains);
 }
 
-void Server::FailHealthChecks() {
+void Server::BeginDrain(Micros period) {
   healthy_ = false;
   transport_->SetServing(false);
+  transport_->ShortenHolds(period, kShortHold);
 }
 
+bool Server::HasLongHolds() const { return transport_->LongestHold() > kShortHold; }
+
 absl::Status Server::Stop() {
-  FailHealthChecks();
+  BeginDrain(Micros::zero());
   transport_->Stop(kStopGrace);
   admin_.reset();
   housekeeper_.reset();

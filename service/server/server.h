@@ -11,6 +11,7 @@
 #include "service/rules/watcher.h"
 #include "service/server/admin_site.h"
 #include "service/server/housekeeper.h"
+#include "service/server/listeners.h"
 #include "service/server/options.h"
 #include "service/server/workers.h"
 #include "service/state/snapshots.h"
@@ -28,20 +29,26 @@ class Server {
  public:
   Server(const ServeOptions& options, EventLoop& main_loop);
 
-  // Loads rules and state, and opens the ports.
+  // Loads the rules, binds the ports, loads the state, and starts to answer.
   absl::Status Start();
 
   void Reload();
-  void FailHealthChecks();
+
+  // Fails health checks, and starts no long hold that would end after `period`. Calls are still
+  // answered.
+  void BeginDrain(Micros period);
+
+  // Whether a reply is held for longer than Stop would wait.
+  bool HasLongHolds() const;
 
   // Finishes the calls in flight, closes the ports, and saves the state.
   absl::Status Stop();
 
  private:
   absl::Status ReadStoreUrl();
-  absl::Status LoadState();
+  absl::Status OpenStateDir();
   void StartWorkers(std::shared_ptr<const RuleSet> rules);
-  absl::Status OpenPorts();
+  absl::Status ServePorts(Listeners listeners);
   void OnReload(LoadResult rules);
   void AnnounceRules(std::shared_ptr<const RuleSet> rules);
   void Collect(MetricSink& sink) const;

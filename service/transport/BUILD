@@ -3,12 +3,13 @@ package(default_visibility = ["//tests:__subpackages__"])
 cc_library(
     name = "transport",
     srcs = [
-        "grpc_port.cc",
-        "grpc_port.h",
+        "grpc_server.cc",
+        "grpc_server.h",
         "http_connection.cc",
         "http_connection.h",
-        "http_port.cc",
-        "http_port.h",
+        "http_parser.cc",
+        "http_parser.h",
+        "port.cc",
         "port.h",
         "transport.cc",
     ],
@@ -25,7 +26,7 @@ cc_library(
         "//service/api:exchange",
         "//service/base:event_loop",
         "@deps//:absl",
-        "@deps//:libevent",
+        "@deps//:boost",
     ],
 )
 
@@ -80,7 +81,6 @@ cc_library(
         "block_pool.cc",
         "fast_connection.cc",
         "fast_stream.cc",
-        "grpc_wire.cc",
         "h2.cc",
         "relay.cc",
         "request_checker.cc",
@@ -90,7 +90,6 @@ cc_library(
         "block_pool.h",
         "fast_connection.h",
         "fast_stream.h",
-        "grpc_wire.h",
         "h2.h",
         "relay.h",
         "request_checker.h",
@@ -98,12 +97,12 @@ cc_library(
     ],
     deps = [
         ":connections",
+        ":grpc_wire",
         "//service/api:exchange",
         "//service/base:event_loop",
         "@deps//:absl",
         "@deps//:nghttp2",
         "@deps//:protobuf",
-        "@deps//:zlib",
     ],
 )
 
@@ -119,11 +118,38 @@ cc_library(
     ],
     deps = [
         ":connections",
+        ":raw_service",
         "//proto:health",
         "//service/api:exchange",
         "//service/base:event_loop",
         "@deps//:absl",
         "@deps//:grpc",
         "@deps//:grpc_reflection",
+    ],
+)
+
+cc_library(
+    name = "grpc_wire",
+    srcs = ["grpc_wire.cc"],
+    hdrs = ["grpc_wire.h"],
+    deps = [
+        "//service/base:time",
+        "@deps//:absl",
+        "@deps//:zlib",
+    ],
+)
+
+cc_library(
+    name = "raw_service",
+    srcs = ["raw_service.cc"],
+    hdrs = ["raw_service.h"],
+    visibility = [
+        "//service/admin:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":grpc_wire",
+        "@deps//:absl",
+        "@deps//:grpc",
     ],
 )

@@ -5,27 +5,20 @@
 #include <sys/resource.h>
 
 #include <chrono>
-#include <map>
+#include <utility>
 
 #include "absl/log/log.h"
-#include "service/transport/unique_fd.h"
 
 namespace penstock::transport {
 namespace {
 
-constexpr Micros kRest = std::chrono::milliseconds(50);
+constexpr Micros kPause = std::chrono::milliseconds(50);
 constexpr rlim_t kSpareDescriptors = 32;
-
-// evhttp takes over a listener's user pointer, so the error callback has none.
-std::map<evconnlistener*, AcceptBackoff*>& BackoffsOfThisThread() {
-  thread_local std::map<evconnlistener*, AcceptBackoff*> backoffs;
-  return backoffs;
-}
 
 }  // namespace
 
-size_t Balancer::LeastLoaded(size_t preferred) const {
-  size_t least = preferred;
+size_t Balancer::LeastLoaded() const {
+  size_t least = 0;
   for (size_t worker = 0; worker < open_.size(); ++worker) {
     if (open_[worker] < open_[least]) least = worker;
   }
@@ -48,33 +41,36 @@ bool DescriptorsAreScarce() {
   return !lowest.valid() || static_cast<rlim_t>(lowest.get()) + kSpareDescriptors > limit.rlim_cur;
 }
 
-AcceptBackoff::AcceptBackoff(EventLoop& loop, evconnlistener* listener, Counters& counters)
-    : listener_(listener), counters_(counters), resume_(loop, [this] { Resume(); }) {
-  BackoffsOfThisThread()[listener] = this;
+Acceptor::Acceptor(EventLoop& loop, const Listener& listener, Counters& counters,
+                   absl::AnyInvocable<void(UniqueFd)> on_accept)
+    : counters_(counters),
+      on_accept_(std::move(on_accept)),
+      events_(evconnlistener_new(
+                  loop.base(),
+                  [](evconnlistener*, int fd, sockaddr*, int, void* argument) {
+                    auto& self = *static_cast<Acceptor*>(argument);
+                    self.on_accept_(UniqueFd(fd));
+                    if (DescriptorsAreScarce()) self.Pause();
+                  },
+                  this, LEV_OPT_CLOSE_ON_EXEC, /*backlog=*/0, listener.fd()),
+              &evconnlistener_free),
+      resumer_(loop, [this] { Resume(); }) {
   evconnlistener_set_error_cb(
-      listener, [](evconnlistener* failed, void*) { BackoffsOfThisThread()[failed]->Rest(); });
+      events_.get(), [](evconnlistener*, void* self) { static_cast<Acceptor*>(self)->Pause(); });
 }
 
-AcceptBackoff::~AcceptBackoff() { BackoffsOfThisThread().erase(listener_); }
-
-bool AcceptBackoff::RestIfScarce() {
-  if (!DescriptorsAreScarce()) return false;
-  Rest();
-  return true;
-}
-
-void AcceptBackoff::Rest() {
+void Acceptor::Pause() {
   LOG_EVERY_N_SEC(WARNING, 60) << "Out of file descriptors; new connections wait";
   counters_.Hit(Bound::kFileDescriptors);
-  evconnlistener_disable(listener_);
-  resume_.Start(kRest);
+  evconnlistener_disable(events_.get());
+  resumer_.Start(kPause);
 }
 
-void AcceptBackoff::Resume() {
+void Acceptor::Resume() {
   if (DescriptorsAreScarce()) {
-    resume_.Start(kRest);
+    resumer_.Start(kPause);
   } else {
-    evconnlistener_enable(listener_);
+    evconnlistener_enable(events_.get());
   }
 }
 

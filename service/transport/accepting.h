@@ -5,8 +5,11 @@
 #include <memory>
 #include <vector>
 
+#include "absl/functional/any_invocable.h"
 #include "service/base/event_loop.h"
 #include "service/transport/counters.h"
+#include "service/transport/listener.h"
+#include "service/transport/unique_fd.h"
 
 struct evconnlistener;
 
@@ -24,8 +27,8 @@ class Balancer {
   Balancer(size_t workers, size_t max_connections)
       : open_(workers), max_connections_(max_connections) {}
 
-  // The worker with the fewest connections; `preferred` if it is among them.
-  size_t LeastLoaded(size_t preferred = 0) const;
+  // Returns the worker with the fewest connections.
+  size_t LeastLoaded() const;
 
   // Null if the listener has all the connections that it may.
   Seat Admit(size_t worker);
@@ -39,24 +42,22 @@ class Balancer {
 // connections, for state files, rule files, the store and the gRPC library.
 bool DescriptorsAreScarce();
 
-// Rests a listener while descriptors are scarce or accept fails. The socket stays
-// readable, so the loop would otherwise spin. Belongs to the listener's loop, and
-// must be destroyed before the listener.
-class AcceptBackoff {
+// Accepts a listener's connections on one loop, to which it belongs. It pauses while descriptors
+// are scarce or accept fails: the socket stays readable, so the loop would otherwise spin.
+class Acceptor {
  public:
-  AcceptBackoff(EventLoop& loop, evconnlistener* listener, Counters& counters);
-  ~AcceptBackoff();
-
-  // To be called after each accept. True if the listener now rests.
-  bool RestIfScarce();
+  // `listener` and `counters` must outlive the acceptor.
+  Acceptor(EventLoop& loop, const Listener& listener, Counters& counters,
+           absl::AnyInvocable<void(UniqueFd)> on_accept);
 
  private:
-  void Rest();
+  void Pause();
   void Resume();
 
-  evconnlistener* listener_;
   Counters& counters_;
-  Timer resume_;
+  absl::AnyInvocable<void(UniqueFd)> on_accept_;
+  std::unique_ptr<evconnlistener, void (*)(evconnlistener*)> events_;
+  Timer resumer_;
 };
 
 }  // namespace penstock::transport

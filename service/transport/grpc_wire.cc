@@ -28,12 +28,16 @@ absl::Status TooLarge(size_t max_message_bytes) {
       absl::StrCat("the message is larger than the limit of ", max_message_bytes, " bytes"));
 }
 
-// Stops at the limit, so a small input cannot take much time or memory.
-absl::StatusOr<std::string_view> Inflate(std::string_view compressed, int window_bits,
-                                         size_t max_message_bytes, std::string& inflated) {
+}  // namespace
+
+absl::StatusOr<std::string_view> Decompress(std::string_view compressed, Encoding encoding,
+                                            size_t max_message_bytes, std::string& inflated) {
+  if (encoding != Encoding::kGzip && encoding != Encoding::kDeflate) {
+    return absl::InternalError("the message is compressed, but the call has no grpc-encoding");
+  }
   z_stream stream = {.next_in = reinterpret_cast<const Bytef*>(compressed.data()),
                      .avail_in = static_cast<uInt>(compressed.size())};
-  int result = inflateInit2(&stream, window_bits);
+  int result = inflateInit2(&stream, encoding == Encoding::kGzip ? kGzipWindowBits : MAX_WBITS);
   const absl::Cleanup end = [&stream] { inflateEnd(&stream); };
   while (result == Z_OK && stream.total_out <= max_message_bytes) {
     inflated.resize(std::min(2 * stream.total_out + 1024, max_message_bytes + 1));
@@ -47,8 +51,6 @@ absl::StatusOr<std::string_view> Inflate(std::string_view compressed, int window
   }
   return std::string_view(inflated.data(), stream.total_out);
 }
-
-}  // namespace
 
 Encoding ParseEncoding(std::string_view name) {
   if (name == "identity") return Encoding::kIdentity;
@@ -121,14 +123,7 @@ absl::StatusOr<std::string_view> Unframe(std::string_view framed, Encoding encod
   const std::string_view message = framed.substr(kPrefixBytes);
   if (framed[0] == 0) return message;
   if (framed[0] != 1) return absl::InternalError("the message has an unknown flag");
-  switch (encoding) {
-    case Encoding::kGzip:
-      return Inflate(message, kGzipWindowBits, max_message_bytes, inflated);
-    case Encoding::kDeflate:
-      return Inflate(message, MAX_WBITS, max_message_bytes, inflated);
-    default:
-      return absl::InternalError("the message is compressed, but the call has no grpc-encoding");
-  }
+  return Decompress(message, encoding, max_message_bytes, inflated);
 }
 
 }  // namespace penstock::transport

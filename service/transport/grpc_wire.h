@@ -36,6 +36,11 @@ void WritePrefix(size_t message_bytes, char* prefix);
 // the prefix is incomplete. An error as soon as it is past `max_message_bytes`.
 absl::StatusOr<size_t> FramedSize(std::string_view bytes, size_t max_message_bytes);
 
+// Returns the message, as a view into `inflated`. It stops at `max_message_bytes`, so a small input
+// cannot take much time or memory.
+absl::StatusOr<std::string_view> Decompress(std::string_view compressed, Encoding encoding,
+                                            size_t max_message_bytes, std::string& inflated);
+
 // The message in `framed`, which is exactly FramedSize long. It is a view into
 // `framed` or, if it was compressed, into `inflated`.
 absl::StatusOr<std::string_view> Unframe(std::string_view framed, Encoding encoding,

@@ -1,238 +1,200 @@
 #include "service/transport/http_connection.h"
 
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/event.h>
-#include <event2/http.h>
-#include <event2/keyvalq_struct.h>
-#include <sys/socket.h>
-
-#include <array>
-#include <cstdint>
+#include <algorithm>
+#include <ctime>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
+#include "service/transport/listener.h"
 
 namespace penstock::transport {
 namespace {
 
-constexpr int kTooManyRequests = 429;
+// The most that an idle connection keeps of each buffer.
+constexpr size_t kKeptBytes = 4096;
 
-// evhttp wants C strings. Most fit here without an allocation.
-class CString {
- public:
-  explicit CString(std::string_view text) : bytes_(text.begin(), text.end()) {
-    bytes_.push_back('\0');
+// Returns the end of the status line. Clients go by the number, so other statuses need no words.
+std::string_view ReasonPhrase(int status) {
+  switch (status) {
+    case 200:
+      return "OK";
+    case 400:
+      return "Bad Request";
+    case 403:
+      return "Forbidden";
+    case 404:
+      return "Not Found";
+    case 413:
+      return "Content Too Large";
+    case 429:
+      return "Too Many Requests";
+    default:
+      return "Error";
   }
-  const char* get() const { return bytes_.data(); }
+}
 
- private:
-  absl::InlinedVector<char, 64> bytes_;
-};
+std::string_view HttpDate() {
+  thread_local std::time_t formatted_at = 0;
+  thread_local std::string date;
+  const std::time_t now = std::time(nullptr);
+  if (std::exchange(formatted_at, now) != now) {
+    date = absl::FormatTime("%a, %d %b %Y %H:%M:%S GMT", absl::FromTimeT(now), absl::UTCTimeZone());
+  }
+  return date;
+}
 
-// evhttp drops a header whose text would start another.
-void AddHeader(evhttp_request* request, std::string_view name, std::string_view value) {
-  evhttp_add_header(evhttp_request_get_output_headers(request), CString(name).get(),
-                    CString(value).get());
+// Drops a header with a line break, which would start another header.
+void AppendHeader(std::string& out, std::string_view name, std::string_view value) {
+  const auto is_break = [](char c) { return c == '\r' || c == '\n'; };
+  if (std::ranges::any_of(name, is_break) || std::ranges::any_of(value, is_break)) return;
+  absl::StrAppend(&out, name, ": ", value, "\r\n");
+}
+
+void ShrinkIfEmpty(std::string& buffer) {
+  if (buffer.empty() && buffer.capacity() > kKeptBytes) buffer.shrink_to_fit();
 }
 
 }  // namespace
 
-HttpConnection::HttpConnection(Worker& worker, Balancer::Seat seat, OnDestroy on_destroy)
-    : Connection(worker, std::move(seat)),
-      on_destroy_(std::move(on_destroy)),
-      buffers_(bufferevent_socket_new(worker.loop().base(), -1, 0)),
-      input_watch_(evbuffer_add_cb(bufferevent_get_input(buffers_), &OnInput, this)),
-      output_watch_(evbuffer_add_cb(bufferevent_get_output(buffers_), &OnOutput, this)),
-      attacher_(worker.loop(), [this] { Attach(); }) {
-  bufferevent_incref(buffers_);
-  attacher_.StartAtEndOfTurn();
+HttpConnection::HttpConnection(Worker& worker, Accepted accepted, HttpHandler& handler)
+    : Connection(worker, std::move(accepted.seat)),
+      handler_(handler),
+      peer_(PeerAddress(accepted.fd)),
+      socket_(*this, std::move(accepted.fd), std::move(accepted.tls),
+              {.on_bytes = [this](std::string_view bytes) { OnBytes(bytes); },
+               .on_unblocked = [this] { resumer_.StartAtEndOfTurn(); },
+               .on_end = [this] { OnEnd(); }}),
+      parser_(worker.limits()),
+      resumer_(worker.loop(), [this] {
+        if (closed()) return;
+        socket_.SetReading(true);
+        ServeRequests(unparsed_);
+      }) {}
+
+void HttpConnection::OnBytes(std::string_view bytes) {
+  if (IsIdle()) since_ = SteadyClock::now();
+  ServeRequests(unparsed_.empty() ? bytes : unparsed_.append(bytes));
 }
 
-HttpConnection::~HttpConnection() {
-  evbuffer_remove_cb_entry(bufferevent_get_input(buffers_), input_watch_);
-  evbuffer_remove_cb_entry(bufferevent_get_output(buffers_), output_watch_);
-  if (attacher_.pending()) Attach();
-  if (connection_ != nullptr) evhttp_connection_free(connection_);
-  bufferevent_decref(buffers_);
-  on_destroy_(buffers_);
+// A peer may close its sending side and still wait for its responses.
+void HttpConnection::OnEnd() {
+  peer_ended_ = true;
+  if (socket_.finishing() || (!answering_ && !resumer_.pending())) Close();
 }
 
-// evhttp announces no new connection, but makes it the argument of its buffers'
-// callbacks.
-void HttpConnection::Attach() {
-  void* argument = nullptr;
-  bufferevent_getcb(buffers_, nullptr, nullptr, nullptr, &argument);
-  connection_ = static_cast<evhttp_connection*>(argument);
-  if (connection_ == nullptr) {
-    Close();
-    return;
+// `bytes` is `unparsed_`, or new bytes while that is empty.
+void HttpConnection::ServeRequests(std::string_view bytes) {
+  using enum HttpParser::Result;
+  while (!bytes.empty() && !closed() && !socket_.finishing()) {
+    if (answering_ || socket_.blocked()) {
+      // A peer that takes no responses gets no more requests read.
+      socket_.SetReading(false);
+      break;
+    }
+    const HttpParser::Result parsed = parser_.Parse(bytes);
+    if (parsed == kAwaitsContinue) socket_.Write("HTTP/1.1 100 Continue\r\n\r\n");
+    if (parsed == kAwaitsContinue || parsed == kIncomplete) break;
+    ServeRequest(parsed);
   }
-  evhttp_connection_set_closecb(
-      connection_,
-      [](evhttp_connection*, void* argument) {
-        auto* self = static_cast<HttpConnection*>(argument);
-        self->connection_ = nullptr;
-        self->Close();
-      },
-      this);
-  if (evhttp_connection_get_addr(connection_)->sa_family != AF_UNIX) {
-    char* address = nullptr;
-    uint16_t port = 0;
-    evhttp_connection_get_peer(connection_, &address, &port);
-    peer_ = address;
+  if (bytes.empty() || socket_.finishing()) {
+    unparsed_.clear();
+    ShrinkIfEmpty(unparsed_);
+  } else {
+    unparsed_.assign(bytes);
   }
+  RecountBuffers();
+  if (peer_ended_ && !answering_) Close();
 }
 
-void HttpConnection::OnInput(evbuffer* /*input*/, const evbuffer_cb_info* change, void* self) {
-  if (change->n_added == 0) return;
-  HttpConnection& connection = *static_cast<HttpConnection*>(self);
-  if (connection.received_bytes_ == 0 && !connection.sending()) {
-    connection.since_ = SteadyClock::now();
-  }
-  connection.received_bytes_ += change->n_added;
-  connection.RecountBuffers();
-}
-
-// evhttp refuses a request that is too large without telling us, so we look at
-// the status line of whatever it writes by itself.
-void HttpConnection::OnOutput(evbuffer* output, const evbuffer_cb_info* change, void* self) {
-  HttpConnection& connection = *static_cast<HttpConnection*>(self);
-  connection.RecountBuffers();
-  if (change->n_added == 0 || change->orig_size != 0) return;
-  const std::string_view line(reinterpret_cast<char*>(evbuffer_pullup(output, -1)),
-                              change->n_added);
-  Worker& worker = connection.worker();
-  if (absl::StrContains(line, " 413 ")) {
-    worker.counters().Hit(Bound::kHttpBodyBytes);
-  } else if (absl::StrContains(line, " 400 ") &&
-             connection.received_bytes_ > worker.limits().header_bytes) {
-    worker.counters().Hit(Bound::kHeaderBytes);
-  }
-}
-
-void HttpConnection::Serve(evhttp_request* request, HttpHandler& handler) {
-  if (closed()) return;
-  // With no I/O, evhttp has no cause to free the request under the handler.
-  bufferevent_disable(buffers_, EV_WRITE);
-  request_ = request;
-  served_any_ = true;
+void HttpConnection::ServeRequest(HttpParser::Result parsed) {
+  using enum HttpParser::Result;
+  answering_ = true;
+  in_handler_ = true;
   Pin();
-  if (HasClearFraming()) {
-    handler(*this);
-    return;
+  if (parsed == kComplete) {
+    if (!parser_.keep_alive()) last_request_ = true;
+    handler_(*this);
+  } else if (parsed == kHeadersTooLarge) {
+    worker().counters().Hit(Bound::kHeaderBytes);
+    RefuseAndClose(400, "The request's headers are too large.\n");
+  } else if (parsed == kBodyTooLarge) {
+    worker().counters().Hit(Bound::kHttpBodyBytes);
+    RefuseAndClose(413, "The request's body is too large.\n");
+  } else {
+    RefuseAndClose(400, "The request is malformed, or it is unclear where it ends.\n");
   }
+  in_handler_ = false;
+  if (!answering_) parser_.Reset();
+}
+
+void HttpConnection::RefuseAndClose(int status, std::string_view text) {
   last_request_ = true;
-  Respond({.status = HTTP_BADREQUEST,
-           .content_type = "text/plain",
-           .body = "The request's body is ambiguous, or not allowed with its method.\n"},
-          Micros::zero());
-}
-
-// Where evhttp might disagree with a proxy about the end of a request, the rest
-// could pass for another request.
-bool HttpConnection::HasClearFraming() const {
-  const auto lengths = headers("Content-Length");
-  const auto encodings = headers("Transfer-Encoding");
-  if (lengths.size() + encodings.size() > 1) return false;
-  if (encodings.empty() && (lengths.empty() || lengths[0] == "0")) return true;
-  const std::string_view name = method();
-  const bool body_is_read = name != "HEAD" && name != "TRACE" && name != "OTHER";
-  return body_is_read && (encodings.empty() || absl::EqualsIgnoreCase(encodings[0], "chunked"));
-}
-
-std::string_view HttpConnection::method() const {
-  static constexpr auto kNames = std::to_array<std::pair<evhttp_cmd_type, std::string_view>>({
-      {EVHTTP_REQ_GET, "GET"},
-      {EVHTTP_REQ_POST, "POST"},
-      {EVHTTP_REQ_HEAD, "HEAD"},
-      {EVHTTP_REQ_PUT, "PUT"},
-      {EVHTTP_REQ_DELETE, "DELETE"},
-      {EVHTTP_REQ_OPTIONS, "OPTIONS"},
-      {EVHTTP_REQ_TRACE, "TRACE"},
-      {EVHTTP_REQ_CONNECT, "CONNECT"},
-      {EVHTTP_REQ_PATCH, "PATCH"},
-  });
-  // An unknown method's number lies outside the enum.
-  const unsigned type = evhttp_request_get_command(request_);
-  for (const auto& [known, name] : kNames) {
-    if (type == known) return name;
-  }
-  return "OTHER";
-}
-
-std::string_view HttpConnection::target() const { return evhttp_request_get_uri(request_); }
-
-absl::InlinedVector<std::string_view, 1> HttpConnection::headers(std::string_view name) const {
-  absl::InlinedVector<std::string_view, 1> values;
-  for (const evkeyval* header = evhttp_request_get_input_headers(request_)->tqh_first;
-       header != nullptr; header = header->next.tqe_next) {
-    if (absl::EqualsIgnoreCase(header->key, name)) values.emplace_back(header->value);
-  }
-  return values;
-}
-
-std::string_view HttpConnection::body() const {
-  evbuffer* body = evhttp_request_get_input_buffer(request_);
-  return {reinterpret_cast<const char*>(evbuffer_pullup(body, -1)), evbuffer_get_length(body)};
+  Respond({.status = status, .content_type = "text/plain", .body = text}, Micros::zero());
 }
 
 void HttpConnection::Respond(const HttpResponse& response, Micros hold) {
   Unpin();
   if (closed()) return;
-  if (!response.content_type.empty()) AddHeader(request_, "Content-Type", response.content_type);
-  for (const HttpHeader& header : response.headers) AddHeader(request_, header.name, header.value);
-  if (evhttp_request_get_command(request_) == EVHTTP_REQ_HEAD) {
-    AddHeader(request_, "Content-Length", absl::StrCat(response.body.size()));
-  } else if (!response.body.empty()) {
-    evbuffer_add(evhttp_request_get_output_buffer(request_), response.body.data(),
-                 response.body.size());
+  absl::StrAppend(&response_, parser_.is_http_1_0() ? "HTTP/1.0 " : "HTTP/1.1 ", response.status,
+                  " ", ReasonPhrase(response.status), "\r\nDate: ", HttpDate(),
+                  "\r\nContent-Length: ", response.body.size(), "\r\n");
+  if (!response.content_type.empty())
+    AppendHeader(response_, "Content-Type", response.content_type);
+  for (const HttpHeader& header : response.headers) {
+    AppendHeader(response_, header.name, header.value);
   }
+  absl::StrAppend(&response_, "\r\n", parser_.method() == "HEAD" ? "" : response.body);
   if (hold <= Micros::zero()) {
-    Send(response.status);
+    SendResponse();
     return;
   }
-  held_.emplace(worker(), hold, [this, status = response.status] {
+  RecountBuffers();
+  held_.emplace(worker(), hold, [this] {
     held_.reset();
-    Send(status);
+    SendResponse();
   });
 }
 
-void HttpConnection::Send(int status) {
-  if (last_request_) AddHeader(request_, "Connection", "close");
-  evbuffer* output = bufferevent_get_output(buffers_);
-  evbuffer_cb_clear_flags(output, output_watch_, EVBUFFER_CB_ENABLED);
-  evhttp_send_reply(std::exchange(request_, nullptr), status,
-                    status == kTooManyRequests ? "Too Many Requests" : nullptr, nullptr);
-  evbuffer_cb_set_flags(output, output_watch_, EVBUFFER_CB_ENABLED);
-  // Writes in this turn, without first asking epoll whether there is room.
-  event_base_active_by_fd(worker().loop().base(), bufferevent_getfd(buffers_), EV_WRITE);
-
+void HttpConnection::SendResponse() {
+  // This header is added last, because the server may have begun to stop during a hold.
+  if (last_request_ || parser_.is_http_1_0()) {
+    response_.insert(response_.find('\n') + 1,
+                     last_request_ ? "Connection: close\r\n" : "Connection: keep-alive\r\n");
+  }
+  socket_.Write(response_);
+  response_.clear();
+  ShrinkIfEmpty(response_);
+  answering_ = false;
   since_ = SteadyClock::now();
-  received_bytes_ = evbuffer_get_length(bufferevent_get_input(buffers_));
+  if (last_request_) socket_.Finish();
+  // The handler may still be using the request.
+  if (in_handler_) return;
+  parser_.Reset();
   RecountBuffers();
+  if (!unparsed_.empty() || peer_ended_) resumer_.StartAtEndOfTurn();
 }
 
 void HttpConnection::RecountBuffers() {
-  Recount(counted_bytes_, received_bytes_ + evbuffer_get_length(bufferevent_get_output(buffers_)));
+  Recount(counted_bytes_, unparsed_.size() + parser_.buffered_bytes() + response_.size());
 }
 
-bool HttpConnection::sending() const {
-  return evbuffer_get_length(bufferevent_get_output(buffers_)) > 0;
+bool HttpConnection::IsIdle() const {
+  return !answering_ && unparsed_.empty() && parser_.buffered_bytes() == 0;
 }
 
 void HttpConnection::Drain() {
   last_request_ = true;
-  if (request_ == nullptr && received_bytes_ == 0 && !sending()) Close();
+  if (IsIdle() && !socket_.blocked() && !socket_.finishing()) Close();
 }
 
 void HttpConnection::Sweep(SteadyTime now) {
-  if (request_ != nullptr) return;
+  socket_.Sweep(now);
+  if (answering_ || socket_.finishing()) return;
   const TransportLimits& limits = worker().limits();
-  if (!served_any_ || received_bytes_ > 0 || sending()) {
+  if (!IsIdle()) {
     if (now - since_ > limits.slow_peer) CloseFor(Bound::kSlowPeer);
-  } else if (now - since_ > limits.idle) {
+  } else if (socket_.heard() && now - since_ > limits.idle) {
     CloseFor(Bound::kIdle);
   }
 }

@@ -1,75 +1,69 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "service/api/http_exchange.h"
+#include "service/base/event_loop.h"
+#include "service/transport/http_parser.h"
+#include "service/transport/socket.h"
 #include "service/transport/worker.h"
-
-struct bufferevent;
-struct evbuffer;
-struct evbuffer_cb_entry;
-struct evbuffer_cb_info;
-struct evhttp_connection;
-struct evhttp_request;
 
 namespace penstock::transport {
 
-// Our side of one of evhttp's connections: the limits that evhttp lacks, and the
-// exchange in progress. evhttp reads one request at a time.
+// The server's side of one HTTP/1.1 connection. It gives its handler one request at a time, so
+// responses leave in the order of their requests.
 class HttpConnection final : public Connection, public HttpExchange {
  public:
-  using OnDestroy = absl::AnyInvocable<void(bufferevent*)>;
-
-  // Makes the buffers, which evhttp must be given in this turn of the loop.
-  HttpConnection(Worker& worker, Balancer::Seat seat, OnDestroy on_destroy);
-  ~HttpConnection() override;
-
-  bufferevent* buffers() const { return buffers_; }
-
-  void Serve(evhttp_request* request, HttpHandler& handler);
+  // `handler` must outlive the connection.
+  HttpConnection(Worker& worker, Accepted accepted, HttpHandler& handler);
 
   void Drain() override;
   void Sweep(SteadyTime now) override;
 
-  std::string_view method() const override;
-  std::string_view target() const override;
-  absl::InlinedVector<std::string_view, 1> headers(std::string_view name) const override;
-  std::string_view body() const override;
+  std::string_view method() const override { return parser_.method(); }
+  std::string_view target() const override { return parser_.target(); }
+  absl::InlinedVector<std::string_view, 1> headers(std::string_view name) const override {
+    return parser_.headers(name);
+  }
+  std::string_view body() const override { return parser_.body(); }
   std::string_view peer() const override { return peer_; }
+  bool has_client_certificate() const override { return socket_.has_client_certificate(); }
   Micros max_hold() const override { return worker().MaxHold(); }
   void Respond(const HttpResponse& response, Micros hold) override;
 
  private:
-  static void OnInput(evbuffer* input, const evbuffer_cb_info* change, void* self);
-  static void OnOutput(evbuffer* output, const evbuffer_cb_info* change, void* self);
-
-  void Attach();
-  bool HasClearFraming() const;
-  void Send(int status);
+  void OnBytes(std::string_view bytes);
+  void OnEnd();
+  void ServeRequests(std::string_view bytes);
+  void ServeRequest(HttpParser::Result parsed);
+  void RefuseAndClose(int status, std::string_view text);
+  void SendResponse();
   void RecountBuffers();
-  bool sending() const;
+  bool IsIdle() const;
 
-  OnDestroy on_destroy_;
-  bufferevent* buffers_;
-  evbuffer_cb_entry* input_watch_;
-  evbuffer_cb_entry* output_watch_;
-  Timer attacher_;
-  // Null before it is attached, and once evhttp has freed it.
-  evhttp_connection* connection_ = nullptr;
-  // The request that is being handled or held.
-  evhttp_request* request_ = nullptr;
+  HttpHandler& handler_;
+  const std::string peer_;
+  Socket socket_;
+  HttpParser parser_;
+  // Runs ServeRequests again, for requests that arrived behind one that has now been answered.
+  Timer resumer_;
+  // Received, and not yet taken by the parser.
+  std::string unparsed_;
+  std::string response_;
   std::optional<HeldReply> held_;
-  std::string peer_;
-  // Received, and not yet answered.
-  size_t received_bytes_ = 0;
   size_t counted_bytes_ = 0;
-  // When the present request, response or silence began.
+  // When the present request or silence began.
   SteadyTime since_ = SteadyClock::now();
-  bool served_any_ = false;
+  // A request is with the handler, or its response is held.
+  bool answering_ = false;
+  bool in_handler_ = false;
+  // The connection ends after the next response.
   bool last_request_ = false;
+  bool peer_ended_ = false;
 };
 
 }  // namespace penstock::transport

@@ -12,11 +12,10 @@ void Pass(std::string_view bytes, Socket& from, Socket& to) {
 
 }  // namespace
 
-LibraryConnection::LibraryConnection(Worker& worker, Balancer::Seat seat, LibraryServer& server,
-                                     UniqueFd fd, std::unique_ptr<TlsSession> tls)
-    : Connection(worker, std::move(seat)),
+LibraryConnection::LibraryConnection(Worker& worker, Accepted accepted, LibraryServer& server)
+    : Connection(worker, std::move(accepted.seat)),
       server_(server),
-      peer_(*this, std::move(fd), std::move(tls),
+      peer_(*this, std::move(accepted.fd), std::move(accepted.tls),
             {.on_bytes = [this](std::string_view bytes) { FromPeer(bytes); },
              .on_unblocked =
                  [this] {

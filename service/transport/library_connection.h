@@ -14,8 +14,7 @@ namespace penstock::transport {
 // a worker so that TLS and the bounds on connections are the fast lane's own.
 class LibraryConnection final : public Connection {
  public:
-  LibraryConnection(Worker& worker, Balancer::Seat seat, LibraryServer& server, UniqueFd fd,
-                    std::unique_ptr<TlsSession> tls);
+  LibraryConnection(Worker& worker, Accepted accepted, LibraryServer& server);
 
   // The library sends the GOAWAY, when it shuts down.
   void Drain() override;

@@ -2,9 +2,6 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/rpc_service_method.h>
-#include <grpcpp/impl/server_callback_handlers.h>
-#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -23,6 +20,7 @@
 #include "absl/log/check.h"
 #include "absl/synchronization/mutex.h"
 #include "grpc/health/v1/health.pb.h"
+#include "service/transport/raw_service.h"
 
 namespace penstock::transport {
 namespace {
@@ -39,10 +37,11 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
   LibraryCall(Worker& worker, UnaryMethod& method, grpc::CallbackServerContext& context,
               const grpc::ByteBuffer& request, grpc::ByteBuffer& response)
       : worker_(worker), method_(method), deadline_(context.deadline()), response_(response) {
-    const bool readable = request.DumpToSingleSlice(&request_).ok();
-    worker.loop().Post([this, &method, readable] {
-      if (!readable) {
-        Fail(absl::InternalError("the message cannot be read"));
+    absl::StatusOr<grpc::Slice> message = ReadRequest(request, worker.limits().message_bytes);
+    if (message.ok()) request_ = *message;
+    worker.loop().Post([this, &method, read = message.status()] {
+      if (!read.ok()) {
+        Fail(read);
       } else if (WallClock::now() >= deadline_) {
         Fail(absl::DeadlineExceededError("the deadline has passed"));
       } else {
@@ -71,9 +70,7 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
     }
   }
 
-  void Fail(const absl::Status& status) override {
-    Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
-  }
+  void Fail(const absl::Status& status) override { Finish(ToGrpcStatus(status)); }
 
   void OnCancel() override {
     worker_.loop().Post([this] {
@@ -105,22 +102,6 @@ class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
   bool cancelled_ = false;
 };
 
-// What protoc would generate for a service whose methods are all raw callbacks.
-class RawService final : public grpc::Service {
- public:
-  template <typename Callback>
-  void Add(const std::string& path, Callback callback) {
-    namespace internal = grpc::internal;
-    AddMethod(
-        new internal::RpcServiceMethod(path.c_str(), internal::RpcMethod::NORMAL_RPC, nullptr));
-    MarkMethodRawCallback(
-        count_++, new internal::CallbackUnaryHandler<grpc::ByteBuffer, grpc::ByteBuffer>(callback));
-  }
-
- private:
-  int count_ = 0;
-};
-
 void EnableHealthAndReflection() {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -132,7 +113,7 @@ void ApplyLimits(const TransportLimits& limits, size_t workers, grpc::ServerBuil
   grpc::ResourceQuota quota;
   quota.SetMaxThreads(kMaxThreads).Resize(limits.buffered_bytes * (workers + 1));
   builder.SetResourceQuota(quota);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(limits.message_bytes));
+  LeaveRequestsCompressed(builder, limits.message_bytes);
   builder.SetSyncServerOption(grpc::ServerBuilder::NUM_CQS, 1);
   const auto header_bytes = static_cast<int>(limits.header_bytes);
   builder.AddChannelArgument(GRPC_ARG_MAX_METADATA_SIZE, header_bytes);
@@ -153,7 +134,7 @@ struct LibraryServer::State {
     const std::span<UnaryMethod> methods = handlers.front().methods;
     for (size_t index = 0; index < methods.size(); ++index) {
       const std::string& path = methods[index].path;
-      services[path.substr(1, path.rfind('/') - 1)].Add(
+      services[path.substr(1, path.rfind('/') - 1)].AddCallback(
           path, [this, index](grpc::CallbackServerContext* context, const grpc::ByteBuffer* request,
                               grpc::ByteBuffer* response) {
             const Handlers& chosen = handlers[calls++ % handlers.size()];

@@ -141,4 +141,22 @@ Listener::~Listener() {
   if (address_.starts_with(kUnixPrefix)) unlink(address_.substr(kUnixPrefix.size()).c_str());
 }
 
+Reach Listener::reach() const {
+  if (address_.starts_with(kUnixPrefix)) return Reach::kUnixSocket;
+  const bool loopback = address_.starts_with("127.") || address_.starts_with("[::1]") ||
+                        address_.starts_with("[::ffff:127.");
+  return loopback ? Reach::kLoopback : Reach::kNetwork;
+}
+
+std::string PeerAddress(const UniqueFd& fd) {
+  sockaddr_storage storage = {};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  std::array<char, NI_MAXHOST> host{};
+  if (getpeername(fd.get(), address, &size) == 0 && storage.ss_family != AF_UNIX) {
+    getnameinfo(address, size, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  }
+  return host.data();
+}
+
 }  // namespace penstock::transport

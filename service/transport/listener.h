@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -8,6 +9,9 @@
 #include "service/transport/unique_fd.h"
 
 namespace penstock::transport {
+
+// Who can connect to a listener, from the fewest to the most.
+enum class Reach : uint8_t { kUnixSocket, kLoopback, kNetwork };
 
 // A non-blocking socket that listens. Destroying it removes its Unix socket.
 class Listener {
@@ -22,10 +26,14 @@ class Listener {
   int fd() const { return fd_.get(); }
   // Numeric, with the port that was bound.
   const std::string& address() const { return address_; }
+  Reach reach() const;
 
  private:
   UniqueFd fd_;
   std::string address_;
 };
+
+// Returns the IP address of a connected socket's peer, or nothing for a Unix socket.
+std::string PeerAddress(const UniqueFd& fd);
 
 }  // namespace penstock::transport

@@ -2,13 +2,17 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/functional/function_ref.h"
 #include "service/base/event_loop.h"
-#include "service/base/time.h"
+#include "service/transport/accepting.h"
 #include "service/transport/counters.h"
 #include "service/transport/limits.h"
+#include "service/transport/listener.h"
+#include "service/transport/tls.h"
 #include "service/transport/worker.h"
 
 namespace penstock::transport {
@@ -29,17 +33,33 @@ struct Crew {
   Counters control_counters;
 };
 
-// One listener and its handlers. The transport's owner calls these, in order,
-// and each blocks until it is done.
+// Accepts one listener's connections on the control loop, and gives each to the worker that has the
+// fewest. It also reloads the listener's certificate. It must outlive the connections.
 class Port {
  public:
-  virtual ~Port() = default;
+  // Makes a connection of the port's protocol. It runs on the worker whose index it is given.
+  using Connect = absl::AnyInvocable<std::unique_ptr<Connection>(size_t, Accepted) const>;
 
-  // Closes the listener. Calls in flight have `grace` to finish.
-  virtual void StopAccepting(Micros grace) = 0;
+  // `tls` is loaded, or null.
+  Port(Crew& crew, std::unique_ptr<Listener> listener, std::unique_ptr<TlsContext> tls,
+       Connect connect);
 
-  // Once no connection is left: destroys each handler on its own loop.
-  virtual void Retire() = 0;
+  // Closes the listener. Call it before the port is destroyed.
+  void StopAccepting();
+
+ private:
+  void OnAccept(UniqueFd fd);
+  void RefreshTls();
+
+  Crew& crew_;
+  const Connect connect_;
+  Balancer balancer_;
+
+  // These belong to the control loop.
+  std::unique_ptr<Listener> listener_;
+  std::unique_ptr<TlsContext> tls_;
+  std::optional<Acceptor> acceptor_;
+  std::optional<Timer> tls_refresher_;
 };
 
 }  // namespace penstock::transport

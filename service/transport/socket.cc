@@ -95,6 +95,7 @@ void Socket::Read() {
   if (finishing()) return;
 
   std::string_view bytes(scratch.received.data(), static_cast<size_t>(size));
+  if (tls_ != nullptr && tls_->YieldsToPlainText(bytes)) tls_.reset();
   if (tls_ != nullptr) {
     const bool alive = tls_->Decrypt(bytes, scratch.decrypted);
     WriteTlsOutput();

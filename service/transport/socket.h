@@ -53,6 +53,8 @@ class Socket {
   // Whether the peer has sent anything but a TLS handshake.
   bool heard() const { return heard_; }
 
+  bool has_client_certificate() const { return tls_ != nullptr && tls_->has_client_certificate(); }
+
  private:
   static void OnEvent(int fd, int16_t events, void* self);
   void Read();

@@ -2,12 +2,14 @@
 
 #include <openssl/bio.h>
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
 
 #include <array>
 #include <cstdint>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
@@ -45,11 +47,11 @@ absl::Status LoadError(std::string_view what, std::string_view path) {
       absl::StrCat("cannot use ", path, " as the TLS ", what, ": ", TakeError()));
 }
 
-absl::Status Configure(SSL_CTX* context, const TlsFiles& files) {
+absl::Status Configure(SSL_CTX* context, const TlsFiles& files, TlsMode mode) {
   SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
   SSL_CTX_set_cipher_list(context, kTls12Ciphers);
   SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
-  SSL_CTX_set_alpn_select_cb(context, &SelectH2, nullptr);
+  if (mode == TlsMode::kGrpc) SSL_CTX_set_alpn_select_cb(context, &SelectH2, nullptr);
   // Sessions resume by ticket, so the server stores none.
   SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_session_id_context(context, kAlpnH2.data(), kAlpnH2.size());
@@ -68,16 +70,35 @@ absl::Status Configure(SSL_CTX* context, const TlsFiles& files) {
     return LoadError("client CA", files.client_ca);
   }
   SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(files.client_ca.c_str()));
-  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+  const int required = mode == TlsMode::kGrpc ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0;
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER | required, nullptr);
   return absl::OkStatus();
 }
 
 // OpenSSL will say what is wrong with a file that cannot be read.
 std::string Contents(const std::string& path) { return ReadFile(path).value_or(""); }
 
+using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
+
+std::vector<Certificate> ReadCertificates(const std::string& path) {
+  std::vector<Certificate> certificates;
+  const std::unique_ptr<BIO, decltype(&BIO_free)> file(BIO_new_file(path.c_str(), "r"), &BIO_free);
+  while (X509* next =
+             file ? PEM_read_bio_X509_AUX(file.get(), nullptr, nullptr, nullptr) : nullptr) {
+    certificates.emplace_back(next, &X509_free);
+  }
+  ERR_clear_error();
+  return certificates;
+}
+
+// Whether the session's first bytes cannot be the start of a handshake.
+bool IsPlainText(const SSL* ssl, std::string_view received) {
+  return SSL_in_before(ssl) == 1 && !received.starts_with(char{SSL3_RT_HANDSHAKE});
+}
+
 }  // namespace
 
-TlsSession::TlsSession(SSL_CTX* context) : ssl_(SSL_new(context)) {
+TlsSession::TlsSession(SSL_CTX* context, TlsMode mode) : ssl_(SSL_new(context)), mode_(mode) {
   SSL_set_bio(ssl_, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
   SSL_set_accept_state(ssl_);
 }
@@ -86,7 +107,7 @@ TlsSession::~TlsSession() { SSL_free(ssl_); }
 
 bool TlsSession::Decrypt(std::string_view received, std::string& plain) {
   // OpenSSL would take HTTP/2's preface for the start of a long record, and wait for the rest.
-  if (SSL_in_before(ssl_) == 1 && !received.starts_with(char{SSL3_RT_HANDSHAKE})) {
+  if (IsPlainText(ssl_, received)) {
     LOG_EVERY_N_SEC(WARNING, 10) << "A client spoke plain text to the TLS port";
     return false;
   }
@@ -130,7 +151,16 @@ void TlsSession::ClearOutput() {
 
 bool TlsSession::established() const { return SSL_is_init_finished(ssl_) == 1; }
 
-TlsContext::TlsContext(TlsFiles files) : files_(std::move(files)) {}
+// A certificate that does not verify ends the handshake, so one that is present is trusted.
+bool TlsSession::has_client_certificate() const {
+  return established() && SSL_get0_peer_certificate(ssl_) != nullptr;
+}
+
+bool TlsSession::YieldsToPlainText(std::string_view received) const {
+  return mode_ == TlsMode::kHttp && IsPlainText(ssl_, received);
+}
+
+TlsContext::TlsContext(TlsFiles files, TlsMode mode) : files_(std::move(files)), mode_(mode) {}
 
 TlsContext::~TlsContext() { SSL_CTX_free(context_); }
 
@@ -144,7 +174,7 @@ absl::Status TlsContext::Refresh() {
   last_contents_ = std::move(contents);
 
   SSL_CTX* context = SSL_CTX_new(TLS_server_method());
-  const absl::Status status = Configure(context, files_);
+  const absl::Status status = Configure(context, files_, mode_);
   if (status.ok()) {
     LOG_IF(INFO, context_ != nullptr) << "Reloaded the TLS certificate " << files_.cert;
     std::swap(context, context_);
@@ -154,7 +184,18 @@ absl::Status TlsContext::Refresh() {
 }
 
 std::unique_ptr<TlsSession> TlsContext::NewSession() const {
-  return std::make_unique<TlsSession>(context_);
+  return std::make_unique<TlsSession>(context_, mode_);
+}
+
+bool ShareAnAuthority(const std::string& first_path, const std::string& second_path) {
+  const std::vector<Certificate> second = ReadCertificates(second_path);
+  for (const Certificate& one : ReadCertificates(first_path)) {
+    for (const Certificate& other : second) {
+      if (EVP_PKEY_eq(X509_get0_pubkey(one.get()), X509_get0_pubkey(other.get())) == 1) return true;
+    }
+  }
+  ERR_clear_error();
+  return false;
 }
 
 }  // namespace penstock::transport

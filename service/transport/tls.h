@@ -2,6 +2,7 @@
 
 #include <openssl/types.h>
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,10 +12,18 @@
 
 namespace penstock::transport {
 
+enum class TlsMode : uint8_t {
+  // Every client must use TLS and HTTP/2. If there is an authority, it must show a certificate.
+  kGrpc,
+  // A client may leave out its certificate or speak plain text, as probes and scrapers do. The
+  // handler then decides what it may ask.
+  kHttp,
+};
+
 // The server's side of one TLS connection. It does no I/O of its own.
 class TlsSession {
  public:
-  explicit TlsSession(SSL_CTX* context);
+  TlsSession(SSL_CTX* context, TlsMode mode);
   TlsSession(const TlsSession&) = delete;
   TlsSession& operator=(const TlsSession&) = delete;
   ~TlsSession();
@@ -34,16 +43,21 @@ class TlsSession {
   void ClearOutput();
 
   bool established() const;
+  bool has_client_certificate() const;
+
+  // Whether the connection goes on without TLS, given the first bytes that the peer sent.
+  bool YieldsToPlainText(std::string_view received) const;
 
  private:
   SSL* ssl_;
+  TlsMode mode_;
 };
 
 // The certificate that new connections get. Belongs to one thread, but its
 // sessions may move to another, and may outlive it.
 class TlsContext {
  public:
-  explicit TlsContext(TlsFiles files);
+  TlsContext(TlsFiles files, TlsMode mode);
   TlsContext(const TlsContext&) = delete;
   TlsContext& operator=(const TlsContext&) = delete;
   ~TlsContext();
@@ -57,8 +71,12 @@ class TlsContext {
 
  private:
   TlsFiles files_;
+  TlsMode mode_;
   std::string last_contents_;
   SSL_CTX* context_ = nullptr;
 };
+
+// Whether some authority's key is in both PEM files, so that each accepts the other's clients.
+bool ShareAnAuthority(const std::string& first_path, const std::string& second_path);
 
 }  // namespace penstock::transport

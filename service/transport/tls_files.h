@@ -6,6 +6,8 @@ namespace penstock {
 
 // Paths of PEM files, which are read again when they change.
 struct TlsFiles {
+  bool empty() const { return cert.empty() && key.empty() && client_ca.empty(); }
+
   // Both empty for plain text.
   std::string cert;
   std::string key;

@@ -5,14 +5,14 @@
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
+#include <list>
 #include <thread>
 #include <utility>
 
 #include "absl/log/check.h"
 #include "absl/synchronization/mutex.h"
-#include "service/transport/grpc_port.h"
-#include "service/transport/http_port.h"
+#include "service/transport/grpc_server.h"
+#include "service/transport/http_connection.h"
 #include "service/transport/listener.h"
 #include "service/transport/port.h"
 #include "service/transport/tls.h"
@@ -20,20 +20,30 @@
 namespace penstock {
 namespace {
 
+using transport::Accepted;
 using transport::Counters;
+using transport::GrpcServer;
 using transport::Listener;
 using transport::SteadyClock;
+using transport::TlsContext;
+using transport::TlsMode;
 
 constexpr std::chrono::milliseconds kStopPollPeriod(2);
 
-void PrepareProcess() {
-  // evhttp writes without MSG_NOSIGNAL.
-  PCHECK(std::signal(SIGPIPE, SIG_IGN) != SIG_ERR);
+void RaiseDescriptorLimit() {
   rlimit descriptors = {};
   if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
     descriptors.rlim_cur = descriptors.rlim_max;
     setrlimit(RLIMIT_NOFILE, &descriptors);
   }
+}
+
+// Returns null for a port with no TLS.
+absl::StatusOr<std::unique_ptr<TlsContext>> LoadTls(const TlsFiles& files, TlsMode mode) {
+  if (files.empty()) return nullptr;
+  auto tls = std::make_unique<TlsContext>(files, mode);
+  if (const absl::Status status = tls->Refresh(); !status.ok()) return status;
+  return tls;
 }
 
 void AddTo(TransportStats& stats, const Counters& counters) {
@@ -68,19 +78,22 @@ struct Transport::State {
   transport::Crew crew;
   // By worker.
   std::vector<Counters> counters;
-  std::vector<std::unique_ptr<transport::Port>> ports;
+  std::list<transport::Port> ports;
+  // By HTTP port, and then by worker.
+  std::list<std::vector<HttpHandler>> http_handlers;
+  std::list<GrpcServer> grpc_servers;
   // Runs the control loop, until Stop.
   std::thread control_thread;
 
   absl::Mutex mutex;
   bool serving ABSL_GUARDED_BY(mutex) = true;
-  std::vector<transport::GrpcPort*> grpc_ports ABSL_GUARDED_BY(mutex);
+  std::vector<GrpcServer*> health_reporters ABSL_GUARDED_BY(mutex);
 };
 
 Transport::Transport(const std::vector<EventLoop*>& loops, const TransportLimits& limits)
     : state_(std::make_unique<State>(loops.size())) {
   CHECK(!loops.empty());
-  PrepareProcess();
+  RaiseDescriptorLimit();
   transport::Crew& crew = state_->crew;
   crew.limits = limits;
   for (size_t index = 0; index < loops.size(); ++index) {
@@ -95,54 +108,75 @@ Transport::Transport(const std::vector<EventLoop*>& loops, const TransportLimits
 
 Transport::~Transport() { Stop(Micros::zero()); }
 
-absl::StatusOr<std::string> Transport::ServeGrpc(const GrpcPortOptions& options,
-                                                 std::vector<std::vector<UnaryMethod>> methods) {
-  CHECK(methods.size() == state_->crew.workers.size());
-  std::unique_ptr<transport::TlsContext> tls;
-  if (!options.tls.cert.empty() || !options.tls.key.empty() || !options.tls.client_ca.empty()) {
-    tls = std::make_unique<transport::TlsContext>(options.tls);
-    if (const absl::Status status = tls->Refresh(); !status.ok()) return status;
-  }
-  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Open(options.address);
-  if (!listener.ok()) return listener.status();
-  std::string bound = (*listener)->address();
-
-  auto port = std::make_unique<transport::GrpcPort>(
-      state_->crew, *std::move(listener), std::move(tls), options.fast_lane, std::move(methods));
+absl::Status Transport::ServeGrpc(std::unique_ptr<Listener> listener,
+                                  const GrpcPortOptions& options,
+                                  std::vector<std::vector<UnaryMethod>> methods) {
+  transport::Crew& crew = state_->crew;
+  CHECK(methods.size() == crew.workers.size());
+  absl::StatusOr<std::unique_ptr<TlsContext>> tls = LoadTls(options.tls, TlsMode::kGrpc);
+  if (!tls.ok()) return tls.status();
+  GrpcServer& server =
+      state_->grpc_servers.emplace_back(crew, options.fast_lane, std::move(methods));
   {
     const absl::MutexLock lock(state_->mutex);
-    port->SetServing(state_->serving);
-    state_->grpc_ports.push_back(port.get());
+    server.SetServing(state_->serving);
+    state_->health_reporters.push_back(&server);
   }
-  state_->ports.push_back(std::move(port));
-  return bound;
+  state_->ports.emplace_back(crew, std::move(listener), *std::move(tls),
+                             [&server](size_t index, Accepted accepted) {
+                               return server.Connect(index, std::move(accepted));
+                             });
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Transport::ServeHttp(std::string_view address,
-                                                 std::vector<HttpHandler> handlers) {
-  CHECK(handlers.size() == state_->crew.workers.size());
-  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Open(address);
-  if (!listener.ok()) return listener.status();
-  std::string bound = (*listener)->address();
-  state_->ports.push_back(std::make_unique<transport::HttpPort>(state_->crew, *std::move(listener),
-                                                                std::move(handlers)));
-  return bound;
+absl::Status Transport::ServeHttp(std::unique_ptr<Listener> listener, const TlsFiles& tls_files,
+                                  std::vector<HttpHandler> handlers) {
+  transport::Crew& crew = state_->crew;
+  CHECK(handlers.size() == crew.workers.size());
+  absl::StatusOr<std::unique_ptr<TlsContext>> tls = LoadTls(tls_files, TlsMode::kHttp);
+  if (!tls.ok()) return tls.status();
+  std::vector<HttpHandler>& kept = state_->http_handlers.emplace_back(std::move(handlers));
+  state_->ports.emplace_back(crew, std::move(listener), *std::move(tls),
+                             [&crew, &kept](size_t index, Accepted accepted) {
+                               return std::make_unique<transport::HttpConnection>(
+                                   *crew.workers[index], std::move(accepted), kept[index]);
+                             });
+  return absl::OkStatus();
 }
 
 void Transport::SetServing(bool serving) {
   const absl::MutexLock lock(state_->mutex);
   state_->serving = serving;
-  for (transport::GrpcPort* port : state_->grpc_ports) port->SetServing(serving);
+  for (GrpcServer* server : state_->health_reporters) server->SetServing(serving);
+}
+
+void Transport::ShortenHolds(Micros delay, Micros always_allowed) {
+  const transport::Crew& crew = state_->crew;
+  const SteadyClock::time_point deadline = SteadyClock::now() + delay;
+  crew.OnEachWorker(
+      [&](size_t index) { crew.workers[index]->ShortenHolds(deadline, always_allowed); });
+}
+
+Micros Transport::LongestHold() const {
+  const transport::Crew& crew = state_->crew;
+  Micros longest{};
+  crew.OnEachWorker(
+      [&](size_t index) { longest = std::max(longest, crew.workers[index]->LongestHold()); });
+  return longest;
 }
 
 void Transport::Stop(Micros grace) {
   if (!state_->control_thread.joinable()) return;
   transport::Crew& crew = state_->crew;
   const SteadyClock::time_point deadline = SteadyClock::now() + grace;
-  for (const auto& port : state_->ports) port->StopAccepting(grace);
+  for (transport::Port& port : state_->ports) port.StopAccepting();
+  for (GrpcServer& server : state_->grpc_servers) server.BeginShutdown(grace);
   state_->EndConnections(deadline);
-  for (const auto& port : state_->ports) port->Retire();
-  crew.OnEachWorker([&crew](size_t index) { crew.workers[index].reset(); });
+  for (GrpcServer& server : state_->grpc_servers) server.FinishShutdown();
+  crew.OnEachWorker([this, &crew](size_t index) {
+    for (std::vector<HttpHandler>& handlers : state_->http_handlers) handlers[index] = nullptr;
+    crew.workers[index].reset();
+  });
   crew.control.Stop();
   state_->control_thread.join();
 }

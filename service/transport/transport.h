@@ -2,23 +2,21 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "service/api/http_exchange.h"
 #include "service/api/unary_call.h"
 #include "service/base/event_loop.h"
 #include "service/base/time.h"
 #include "service/transport/limits.h"
+#include "service/transport/listener.h"
 #include "service/transport/tls_files.h"
 
 namespace penstock {
 
 struct GrpcPortOptions {
-  // "host:port", "[v6]:port" or "unix:PATH". Port 0 picks a free one.
-  std::string address;
   // If false, the gRPC library serves every call.
   bool fast_lane = true;
   TlsFiles tls;
@@ -48,20 +46,29 @@ struct TransportStats {
 // is no worker. The loops must keep running until Stop has returned.
 class Transport {
  public:
-  // Has the process ignore SIGPIPE, and raises its soft limit on descriptors.
+  // Raises the process's soft limit on descriptors.
   explicit Transport(const std::vector<EventLoop*>& loops, const TransportLimits& limits = {});
   // Stops without grace. Destroy the transport before its loops.
   ~Transport();
 
-  // Each starts a listener, with one entry of handlers for each loop, and gives
-  // the address that it bound. A gRPC port also serves health and reflection.
-  absl::StatusOr<std::string> ServeGrpc(const GrpcPortOptions& options,
-                                        std::vector<std::vector<UnaryMethod>> methods);
-  absl::StatusOr<std::string> ServeHttp(std::string_view address,
-                                        std::vector<HttpHandler> handlers);
+  // Each starts to accept a listener's connections, with one entry of handlers for each loop. They
+  // fail if the TLS files cannot be used. A gRPC port also serves health and reflection. An HTTP
+  // port that has TLS takes plain text too, and leaves it to the handler to require a certificate.
+  absl::Status ServeGrpc(std::unique_ptr<transport::Listener> listener,
+                         const GrpcPortOptions& options,
+                         std::vector<std::vector<UnaryMethod>> methods);
+  absl::Status ServeHttp(std::unique_ptr<transport::Listener> listener, const TlsFiles& tls_files,
+                         std::vector<HttpHandler> handlers);
 
   // What gRPC health says of "", "ratelimit" and each service. True at first.
   void SetServing(bool serving);
+
+  // Prepares to stop after `delay`. From now on a reply is held only until then, or for
+  // `always_allowed` at most; handlers refuse a call whose turn is further away.
+  void ShortenHolds(Micros delay, Micros always_allowed);
+
+  // Returns the time until every reply that is held now has been sent, at most.
+  Micros LongestHold() const;
 
   // Stops accepting, sends GOAWAY, and lets calls in flight and held replies
   // finish for up to `grace`. Then closes what is left, waits for handlers to

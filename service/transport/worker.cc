@@ -15,6 +15,8 @@ constexpr Micros kMostMargin = 100ms;
 
 constexpr Micros kSweepPeriod = 1000ms;
 
+Micros TimeUntil(SteadyTime time) { return std::chrono::floor<Micros>(time - SteadyClock::now()); }
+
 }  // namespace
 
 Connection::Connection(Worker& worker, Balancer::Seat seat)
@@ -58,7 +60,18 @@ void Worker::CloseAll() {
 Micros Worker::MaxHold(Micros time_left) const {
   if (counters_.held_replies.load(std::memory_order_relaxed) >= limits_.held_replies) return {};
   const Micros margin = std::clamp(time_left / 10, kLeastMargin, kMostMargin);
-  return std::clamp(time_left - margin, Micros::zero(), limits_.max_hold);
+  const Micros longest = std::clamp(time_left - margin, Micros::zero(), limits_.max_hold);
+  if (!hold_deadline_) return longest;
+  return std::min(longest, std::max(TimeUntil(*hold_deadline_), always_allowed_hold_));
+}
+
+void Worker::ShortenHolds(SteadyTime deadline, Micros always_allowed) {
+  hold_deadline_ = deadline;
+  always_allowed_hold_ = always_allowed;
+}
+
+Micros Worker::LongestHold() const {
+  return counters_.held_replies > 0 ? TimeUntil(holds_end_) : Micros::zero();
 }
 
 void Worker::Discard(Connection& connection) {
@@ -94,6 +107,8 @@ void Worker::Sweep() {
 
 HeldReply::HeldReply(Worker& worker, Micros hold, EventLoop::Task release)
     : counters_(worker.counters()), timer_(worker.loop(), std::move(release)) {
+  const SteadyTime end = SteadyClock::now() + hold;
+  if (counters_.held_replies == 0 || end > worker.holds_end_) worker.holds_end_ = end;
   if (++counters_.held_replies == worker.limits().held_replies) counters_.Hit(Bound::kHeldReplies);
   timer_.Start(hold);
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@
 #include "service/transport/accepting.h"
 #include "service/transport/counters.h"
 #include "service/transport/limits.h"
+#include "service/transport/tls.h"
+#include "service/transport/unique_fd.h"
 
 // Everything here belongs to one worker's thread.
 namespace penstock::transport {
@@ -20,6 +23,14 @@ using SteadyClock = std::chrono::steady_clock;
 using SteadyTime = SteadyClock::time_point;
 
 class Worker;
+
+// A new connection, on its way from its port to a worker.
+struct Accepted {
+  Balancer::Seat seat;
+  UniqueFd fd;
+  // Null if the port has no TLS.
+  std::unique_ptr<TlsSession> tls;
+};
 
 // An accepted connection of any protocol. Its worker owns it.
 class Connection {
@@ -82,6 +93,12 @@ class Worker {
   // The longest that a reply may be held, given the time to its deadline.
   Micros MaxHold(Micros time_left = kNever) const;
 
+  // From now on a new hold ends by `deadline`, or else lasts `always_allowed` at most.
+  void ShortenHolds(SteadyTime deadline, Micros always_allowed);
+
+  // Returns the time until every reply that is held now has been sent, at most.
+  Micros LongestHold() const;
+
   EventLoop& loop() const { return loop_; }
   const TransportLimits& limits() const { return limits_; }
   Counters& counters() const { return counters_; }
@@ -89,6 +106,7 @@ class Worker {
 
  private:
   friend class Connection;
+  friend class HeldReply;
 
   void Discard(Connection& connection);
   void DestroyDiscarded();
@@ -101,6 +119,11 @@ class Worker {
   Counters& counters_;
   Scratch scratch_;
   size_t buffered_bytes_ = 0;
+  // When the last of the held replies is due.
+  SteadyTime holds_end_;
+  // Set by ShortenHolds.
+  std::optional<SteadyTime> hold_deadline_;
+  Micros always_allowed_hold_{};
   Timer reaper_;
   Timer sweeper_;
   std::vector<Connection*> discarded_;

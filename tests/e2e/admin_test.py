@@ -321,7 +321,7 @@ def test_tcp_without_a_good_token_does_not_start(tmp_path):
 
 def test_tcp_takes_client_certificates(tmp_path):
     own, operator, stranger = (certificates.issue(tmp_path, name) for name in "abc")
-    tls = {"tls_cert": own[0], "tls_key": own[1], "tls_client_ca": operator[0]}
+    tls = {"tls_cert": own[0], "tls_key": own[1], "admin_tls_client_ca": operator[0]}
     with Server(POLICY, admin="127.0.0.1:0", **tls) as server:
         top = ["top", "--admin", server.logged("Serving")[0]["admin"], "--tls-ca", own[0]]
         for (cert, key), exit_code in [(operator, 0), (stranger, 2)]:

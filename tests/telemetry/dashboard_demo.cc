@@ -81,9 +81,10 @@ void Run() {
     Transport transport({&loop});
     std::vector<HttpHandler> handlers;
     handlers.push_back(observed.telemetry.DashboardHandler(loop, kAddress));
-    const auto address = transport.ServeHttp(kAddress, std::move(handlers));
-    CHECK_OK(address);
-    std::cout << "http://" << *address << "/\n" << std::flush;
+    auto listener = transport::Listener::Open(kAddress).value();
+    const std::string address = listener->address();
+    CHECK_OK(transport.ServeHttp(std::move(listener), {}, std::move(handlers)));
+    std::cout << "http://" << address << "/\n" << std::flush;
     std::cin.get();
   }
   loop.Stop();

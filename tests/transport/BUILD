@@ -27,6 +27,7 @@ unit_test(
         ":test_peers",
         "//service/base:event_loop",
         "//service/transport:fast_lane",
+        "//service/transport:grpc_wire",
         "//service/transport:listener",
         "@deps//:absl",
         "@deps//:nghttp2",

@@ -158,6 +158,20 @@ TEST_P(GrpcTest, HoldsAReplyWithoutHoldingOthers) {
   EXPECT_FALSE(client_.Seen(forever).ended);
 }
 
+TEST_P(GrpcTest, ShortensNewHoldsBeforeItStops) {
+  Transport& transport = server_.transport();
+  EXPECT_EQ(transport.LongestHold(), 0s);
+  const uint32_t held = client_.Start("Hold", "3600000");
+  ASSERT_TRUE(Eventually([&] { return server_.Held() == 1; }));
+  transport.ShortenHolds(20s, 3s);
+  EXPECT_THAT(MaxHold({}), AllOf(Gt(3'000'000), Le(20'000'000)));
+  transport.ShortenHolds(0s, 3s);
+  EXPECT_EQ(MaxHold({}), 3'000'000);
+  EXPECT_THAT(transport.LongestHold(), AllOf(Gt(3000s), Le(3600s)));
+  client_.Cancel(held);
+  EXPECT_TRUE(Eventually([&] { return transport.LongestHold() == 0s; }));
+}
+
 TEST_P(GrpcTest, BoundsHeldRepliesAndFreesThoseCancelled) {
   std::vector<uint32_t> ids;
   for (int i = 0; i < 4; ++i) ids.push_back(client_.Start("Hold", "3600000"));

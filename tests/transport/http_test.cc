@@ -74,6 +74,69 @@ TEST(HttpTest, AnswersPipelinedRequestsInOrder) {
   EXPECT_THAT(ReadResponse(socket), IsOk("cd"));
 }
 
+TEST(HttpTest, JoinsARequestThatIsSplitAnywhere) {
+  const TestServer server;
+  TestSocket socket(server.http());
+  const std::string request =
+      "POST /Echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x=y\r\nab\r\n0\r\nT: t\r\n\r\n";
+  for (size_t cut = 1; cut < request.size(); ++cut) {
+    // The answer to the first request shows that the start of the second has been read.
+    ASSERT_THAT(Ask(socket, Post("/Later", "first") + request.substr(0, cut)), IsOk("first"));
+    ASSERT_THAT(Ask(socket, request.substr(cut)), IsOk("ab")) << cut;
+  }
+}
+
+TEST(HttpTest, TakesNoTrailerForAHeader) {
+  const TestServer server;
+  TestSocket socket(server.http());
+  EXPECT_THAT(Ask(socket,
+                  "POST / HTTP/1.1\r\nX-Key: 1\r\nTransfer-Encoding: chunked\r\n\r\n"
+                  "0\r\nX-Key: 2\r\n\r\n"),
+              EndsWith("keys 1"));
+}
+
+TEST(HttpTest, InvitesABodyThatWaits) {
+  const TestServer server;
+  TestSocket socket(server.http());
+  EXPECT_EQ(Ask(socket, "POST /Echo HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n"),
+            "HTTP/1.1 100 Continue\r\n\r\n");
+  EXPECT_THAT(Ask(socket, "a"), IsOk("a"));
+}
+
+TEST(HttpTest, KeepsAConnectionOnlyIfThePeerWantsIt) {
+  const TestServer server;
+  for (const char* last : {"GET /Echo HTTP/1.0", "GET /Later HTTP/1.1\r\nConnection: close"}) {
+    TestSocket socket(server.http());
+    EXPECT_THAT(Ask(socket, "GET /Echo HTTP/1.0\r\nConnection: Keep-Alive\r\n\r\n"),
+                AllOf(StartsWith("HTTP/1.0 200"), HasSubstr("Connection: keep-alive\r\n")));
+    EXPECT_THAT(Ask(socket, absl::StrCat(last, "\r\n\r\n", Post("/Echo", "unread"))),
+                HasSubstr("Connection: close\r\n"));
+    EXPECT_TRUE(socket.AwaitClose());
+  }
+  EXPECT_EQ(server.calls(), 4);
+}
+
+TEST(HttpTest, AnswersAPeerThatHasStoppedSending) {
+  const TestServer server;
+  TestSocket socket(server.http());
+  socket.Write(Post("/Hold", "20") + Post("/Hold", "21"));
+  socket.EndWriting();
+  EXPECT_THAT(ReadResponse(socket), IsOk("20"));
+  EXPECT_THAT(ReadResponse(socket), IsOk("21"));
+  EXPECT_TRUE(socket.AwaitClose());
+}
+
+TEST(HttpTest, ReadsNoMoreRequestsFromAPeerThatTakesNoResponses) {
+  const TestServer server;
+  TestSocket socket(server.http());
+  constexpr int kRequests = 200;
+  std::string requests;
+  for (int i = 0; i < kRequests; ++i) requests += Post("/Fill", "1000000");
+  socket.Write(requests);
+  // All at once would be past the bound on buffers.
+  for (int i = 0; i < kRequests; ++i) ASSERT_GT(ReadResponse(socket).size(), 1'000'000) << i;
+}
+
 TEST(HttpTest, CarriesLargeRequestsAndResponses) {
   const TestServer server;
   TestSocket socket(server.http());
@@ -89,7 +152,10 @@ TEST(HttpTest, RefusesABodyThatCouldPassForARequest) {
   for (const char* head :
        {"HEAD / HTTP/1.1\r\nContent-Length: 18", "PROPFIND / HTTP/1.1\r\nContent-Length: 18",
         "POST / HTTP/1.1\r\nContent-Length: 0\r\nContent-Length: 18",
-        "POST / HTTP/1.1\r\nTransfer-Encoding: gzip, chunked"}) {
+        "POST / HTTP/1.1\r\nTransfer-Encoding: gzip, chunked",
+        "POST / HTTP/1.1\r\nTransfer-Encoding: identity",
+        "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nContent-Length: 18",
+        "POST / HTTP/1.1\r\nContent-Length : 18"}) {
     TestSocket socket(server.http());
     EXPECT_THAT(Ask(socket, absl::StrCat(head, "\r\n\r\n", inner)), StartsWith("HTTP/1.1 400"));
     EXPECT_TRUE(socket.AwaitClose());

@@ -98,6 +98,8 @@ std::string TestSocket::ReadThrough(std::string_view end) {
   return Read(received_.find(end) + end.size());
 }
 
+void TestSocket::EndWriting() { shutdown(fd_.get(), SHUT_WR); }
+
 bool TestSocket::AwaitClose() {
   while (Fill()) received_.clear();
   return !timed_out_;

@@ -27,6 +27,9 @@ class TestSocket {
   // Writes what the kernel takes within a moment, and says how much.
   size_t Offer(std::string_view bytes);
 
+  // Closes the sending side alone.
+  void EndWriting();
+
   // Each gives less only if the peer has gone.
   std::string Read(size_t size);
   std::string ReadThrough(std::string_view end);

@@ -44,9 +44,12 @@ TestServer::TestServer(const TransportLimits& limits, bool fast_lane,
         [this, &thread](HttpExchange& exchange) { HandleHttp(thread, exchange); });
   }
   Transport& transport = transport_.emplace(loops, limits);
-  grpc_ = transport.ServeGrpc({.address = grpc_address, .fast_lane = fast_lane}, std::move(methods))
-              .value();
-  http_ = transport.ServeHttp(http_address, std::move(handlers)).value();
+  std::unique_ptr<Listener> grpc = Listener::Open(grpc_address).value();
+  std::unique_ptr<Listener> http = Listener::Open(http_address).value();
+  grpc_ = grpc->address();
+  http_ = http->address();
+  CHECK_OK(transport.ServeGrpc(std::move(grpc), {.fast_lane = fast_lane}, std::move(methods)));
+  CHECK_OK(transport.ServeHttp(std::move(http), {}, std::move(handlers)));
 }
 
 TestServer::~TestServer() {

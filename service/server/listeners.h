@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "service/server/options.h"
+#include "service/transport/listener.h"
+#include "service/transport/tls_files.h"
+
+namespace penstock {
+
+// The server's bound sockets, and the TLS that guards each. Connections wait in the kernel until
+// the transport takes the socket.
+struct Listeners {
+  struct Entry {
+    // Null if it is off.
+    std::unique_ptr<transport::Listener> socket;
+    TlsFiles tls;
+  };
+
+  // An error names the flag whose address cannot be bound.
+  static absl::StatusOr<Listeners> Bind(const ServeOptions& options);
+
+  Entry grpc;
+  Entry http;
+  Entry metrics;
+  Entry dashboard;
+};
+
+// Returns the admin service's certificate, and the authority that signs admins.
+TlsFiles AdminTls(const ServeOptions& options);
+
+}  // namespace penstock
