@@ -56,6 +56,9 @@ class Driver {
     if (op == "batch") return Batch(command["calls"]);
     if (op == "report") return Balance(client_->Report(call, command["amount"], command["meter"]));
     if (op == "refund") return Balance(client_->Refund(call, command["amount"], command["meter"]));
+    if (op == "refund_last") {
+      return Balance(client_->Refund(call, command["amount"], "", decision_.response.charged_at()));
+    }
     if (op == "pool") return Pool(call, command["workers"], command["each"]);
     if (op == "bench") return Bench(call, command["each"]);
     if (op == "connect") Connect(command);

@@ -2,6 +2,7 @@
 package penstock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "penstock/gen/penstockv1"
 )
@@ -139,11 +141,26 @@ func (c *Client) Report(ctx context.Context, call Call, amount uint64, meter str
 		Endpoint: r.Endpoint, Attributes: r.Attributes, Amount: amount, Meter: meter})
 }
 
-// Refund gives units back to a meter or, if that is empty, to the ordinary limits.
+// Charge is a Decision, or the answer of Report.
+type Charge interface {
+	GetChargedAt() *timestamppb.Timestamp
+}
+
+// RefundCharge gives units of a charge back to a meter or, if that is empty, to the ordinary limits.
+// It gives nothing back to a window that has ended, or for a call that was not charged.
+func (c *Client) RefundCharge(ctx context.Context, call Call, amount uint64, meter string, charge Charge) (*pb.RefundResponse, error) {
+	return c.refund(ctx, call, amount, meter, cmp.Or(charge.GetChargedAt(), &timestamppb.Timestamp{}))
+}
+
+// Refund is RefundCharge for the newest use, whichever call made it.
 func (c *Client) Refund(ctx context.Context, call Call, amount uint64, meter string) (*pb.RefundResponse, error) {
+	return c.refund(ctx, call, amount, meter, nil)
+}
+
+func (c *Client) refund(ctx context.Context, call Call, amount uint64, meter string, chargedAt *timestamppb.Timestamp) (*pb.RefundResponse, error) {
 	r := call.request()
 	return invoke(ctx, c, c.stub.Refund, &pb.RefundRequest{Domain: r.Domain, Key: r.Key, Ip: r.Ip,
-		Endpoint: r.Endpoint, Attributes: r.Attributes, Amount: amount, Meter: meter})
+		Endpoint: r.Endpoint, Attributes: r.Attributes, Amount: amount, Meter: meter, ChargedAt: chargedAt})
 }
 
 func (c *Client) ask(ctx context.Context, call Call) (Decision, error) {

@@ -4,6 +4,7 @@ op             | Fields                                  | Effect or reply
 connect        | target, policy, timeout, ca             | Replaces the client; TLS if ca has a PEM
 check, wait    | call, cancel_after                      | The decision; retry_after -1 if absent
 report, refund | call, amount, meter                     | rule, remaining
+refund_last    | call, amount                            | The same, for the last decision
 batch          | calls                                   | verdicts
 hold           |                                         | Pushes a lease on the last decision
 release, lost  |                                         | Pops the top lease; awaits its loss

@@ -159,6 +159,14 @@ a meter is paid afterwards:
     - {op: refund, amount: 40, meter: tokens, expect: {rule: tokens, remaining: 10}}
     - {op: check, expect: {allowed: true}}
 
+a refund gives back only what its call was charged:
+  call: {endpoint: GET /two}
+  steps:
+    - {op: check, call: {cost: 2}, expect: {remaining: 0}}
+    - {op: refund_last, amount: 1, expect: {rule: two, remaining: 1}}
+    - {op: check, call: {cost: 2}, expect: {allowed: false}}
+    - {op: refund_last, amount: 2, expect: {rule: two, remaining: 1}}
+
 a batch is decided in order:
   call: {endpoint: GET /two}
   steps:

@@ -240,6 +240,14 @@ absl::StatusOr<v1::ReportResponse> Client::Report(const Call& call, uint64_t amo
 }
 
 absl::StatusOr<v1::RefundResponse> Client::Refund(const Call& call, uint64_t amount,
+                                                  const std::string& meter,
+                                                  const google::protobuf::Timestamp& charged_at) {
+  auto request = AmountRequest<v1::RefundRequest>(call, amount, meter);
+  *request.mutable_charged_at() = charged_at;
+  return connection_->Invoke(&Stub::Refund, request);
+}
+
+absl::StatusOr<v1::RefundResponse> Client::Refund(const Call& call, uint64_t amount,
                                                   const std::string& meter) {
   return connection_->Invoke(&Stub::Refund, AmountRequest<v1::RefundRequest>(call, amount, meter));
 }

@@ -125,6 +125,9 @@ func run(ctx context.Context, c command) (_ reply, err error) {
 	case "refund":
 		r, err := client.Refund(ctx, c.Call, c.Amount, c.Meter)
 		return reply{"rule": r.GetRule(), "remaining": r.GetRemaining()}, err
+	case "refund_last":
+		r, err := client.RefundCharge(ctx, c.Call, c.Amount, "", decision)
+		return reply{"rule": r.GetRule(), "remaining": r.GetRemaining()}, err
 	case "hold":
 		leases = append(leases, client.Hold(decision))
 	case "release":

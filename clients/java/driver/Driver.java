@@ -126,6 +126,11 @@ public final class Driver {
         var reply = client.refund(request.setAmount(c.amount).setMeter(c.meter).build());
         return Map.of("rule", reply.getRule(), "remaining", reply.getRemaining());
       }
+      case "refund_last" -> {
+        var request = RefundRequest.newBuilder().setKey(c.call.key).setEndpoint(c.call.endpoint);
+        var reply = client.refund(request.setAmount(c.amount).build(), decision);
+        return Map.of("rule", reply.getRule(), "remaining", reply.getRemaining());
+      }
       case "hold" -> leases.push(client.hold(decision));
       case "release" -> leases.pop().close();
       case "lost" -> leases.peek().lost().toCompletableFuture().join();

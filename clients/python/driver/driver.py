@@ -141,6 +141,9 @@ class Driver:
             case "report" | "refund":
                 amount, meter = command["amount"], command["meter"]
                 return summary(await self.api.ask(op, call, amount, meter=meter))
+            case "refund_last":
+                amount, charge = command["amount"], self.decision
+                return summary(await self.api.ask("refund", call, amount, charge=charge))
             case "hold":
                 await self.api.hold(self.decision)
             case "release" | "lost":

@@ -37,6 +37,7 @@ const commands = {
   batch: async ({ calls }) => ({ verdicts: (await client.batch(calls)).map((d) => d.allowed) }),
   report: async ({ call, amount, meter }) => balance(await client.report(call, amount, meter)),
   refund: async ({ call, amount, meter }) => balance(await client.refund(call, amount, meter)),
+  refund_last: async ({ call, amount }) => balance(await client.refund(call, amount, "", decision)),
   hold: () => void leases.push(client.hold(decision)),
   release: () => leases.pop()[Symbol.asyncDispose](),
   async lost() {

@@ -98,9 +98,20 @@ export class Client implements Disposable {
     return this.#connection.invoke(RateLimiter.method.report, request);
   }
 
-  /** Gives units back to a meter or, by default, to the ordinary limits. */
-  async refund(call: Call, amount: number | bigint, meter = ""): Promise<RefundResponse> {
-    const request = { ...call, amount: BigInt(amount), meter };
+  /**
+   * Gives units of `charge` back to a meter or, by default, to the ordinary limits. Gives nothing
+   * back to a window that has ended, or for a call that was not charged. Without `charge` it gives
+   * back the newest use, whichever call made it.
+   */
+  async refund(
+    call: Call,
+    amount: number | bigint,
+    meter = "",
+    charge?: Decision | ReportResponse,
+  ): Promise<RefundResponse> {
+    const answer = charge instanceof Decision ? charge.response : charge;
+    const chargedAt = answer && (answer.chargedAt ?? {});
+    const request = { ...call, amount: BigInt(amount), meter, ...(chargedAt && { chargedAt }) };
     return this.#connection.invoke(RateLimiter.method.refund, request);
   }
 

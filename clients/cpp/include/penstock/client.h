@@ -103,7 +103,14 @@ class Client {
   absl::StatusOr<v1::ReportResponse> Report(const Call& call, uint64_t amount,
                                             const std::string& meter);
 
-  // Gives units back to a meter or, by default, to the ordinary limits.
+  // Gives units back to a meter or, if that is empty, to the ordinary limits. `charged_at` is from
+  // the decision's or the report's response. Gives nothing back to a window that has ended, or for
+  // a call that was not charged.
+  absl::StatusOr<v1::RefundResponse> Refund(const Call& call, uint64_t amount,
+                                            const std::string& meter,
+                                            const google::protobuf::Timestamp& charged_at);
+
+  // The same for the newest use, whichever call made it.
   absl::StatusOr<v1::RefundResponse> Refund(const Call& call, uint64_t amount,
                                             const std::string& meter = "");
 

@@ -210,7 +210,9 @@ type ShouldRateLimitResponse struct {
 	// On a refusal, the application/json body for the end client's 429.
 	Body string `protobuf:"bytes,14,opt,name=body,proto3" json:"body,omitempty"`
 	// The first shadow rule that would have refused the call.
-	ShadowRule    string `protobuf:"bytes,15,opt,name=shadow_rule,json=shadowRule,proto3" json:"shadow_rule,omitempty"`
+	ShadowRule string `protobuf:"bytes,15,opt,name=shadow_rule,json=shadowRule,proto3" json:"shadow_rule,omitempty"`
+	// When the call was charged. Pass it to Refund. Absent after a refusal or a peek.
+	ChargedAt     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +350,13 @@ func (x *ShouldRateLimitResponse) GetShadowRule() string {
 		return x.ShadowRule
 	}
 	return ""
+}
+
+func (x *ShouldRateLimitResponse) GetChargedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ChargedAt
+	}
+	return nil
 }
 
 // Many calls in one round trip.
@@ -735,13 +744,16 @@ func (x *ReportRequest) GetMeter() string {
 	return ""
 }
 
-// The meter's rule with the least remaining. With none, `rule` is empty.
+// The meter's rule with the least remaining. For a caller that is exempt or
+// unlimited, `rule` is empty.
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The rule's name.
 	Rule string `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
 	// Whole units left. Negative past the limit.
-	Remaining     int64 `protobuf:"zigzag64,2,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	Remaining int64 `protobuf:"zigzag64,2,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// When the amount was charged. Pass it to Refund.
+	ChargedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -790,6 +802,13 @@ func (x *ReportResponse) GetRemaining() int64 {
 	return 0
 }
 
+func (x *ReportResponse) GetChargedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ChargedAt
+	}
+	return nil
+}
+
 // A charge to take back. Fields 1 to 4 and 6 are as the call was asked.
 type RefundRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -806,7 +825,11 @@ type RefundRequest struct {
 	// Custom attributes.
 	Attributes map[string]string `protobuf:"bytes,6,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Refunds this meter alone. Empty refunds the ordinary rate limits.
-	Meter         string `protobuf:"bytes,7,opt,name=meter,proto3" json:"meter,omitempty"`
+	Meter string `protobuf:"bytes,7,opt,name=meter,proto3" json:"meter,omitempty"`
+	// From the answer to the call or report. Nothing is given back to a window
+	// that has ended since, or if this is zero. If it is absent, the newest use is
+	// given back, even if that belongs to a later window.
+	ChargedAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -890,6 +913,13 @@ func (x *RefundRequest) GetMeter() string {
 	return ""
 }
 
+func (x *RefundRequest) GetChargedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ChargedAt
+	}
+	return nil
+}
+
 // The refunded rule with the least remaining. With none, `rule` is empty.
 type RefundResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -963,7 +993,7 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\xa9\x05\n" +
+	"\x05_cost\"\xe4\x05\n" +
 	"\x17ShouldRateLimitResponse\x12.\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x14.penstock.v1.VerdictR\averdict\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
@@ -982,7 +1012,9 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\tlease_ttl\x18\r \x01(\v2\x19.google.protobuf.DurationR\bleaseTtl\x12\x12\n" +
 	"\x04body\x18\x0e \x01(\tR\x04body\x12\x1f\n" +
 	"\vshadow_rule\x18\x0f \x01(\tR\n" +
-	"shadowRule\x1a:\n" +
+	"shadowRule\x129\n" +
+	"\n" +
+	"charged_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
@@ -1011,10 +1043,12 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\x05meter\x18\a \x01(\tR\x05meter\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"}\n" +
 	"\x0eReportResponse\x12\x12\n" +
 	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x1c\n" +
-	"\tremaining\x18\x02 \x01(\x12R\tremaining\"\x9e\x02\n" +
+	"\tremaining\x18\x02 \x01(\x12R\tremaining\x129\n" +
+	"\n" +
+	"charged_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\"\xd9\x02\n" +
 	"\rRefundRequest\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x0e\n" +
@@ -1024,7 +1058,9 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\x06 \x03(\v2*.penstock.v1.RefundRequest.AttributesEntryR\n" +
 	"attributes\x12\x14\n" +
-	"\x05meter\x18\a \x01(\tR\x05meter\x1a=\n" +
+	"\x05meter\x18\a \x01(\tR\x05meter\x129\n" +
+	"\n" +
+	"charged_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"B\n" +
@@ -1088,28 +1124,31 @@ var file_penstock_v1_rate_limiter_proto_depIdxs = []int32{
 	17, // 5: penstock.v1.ShouldRateLimitResponse.delay:type_name -> google.protobuf.Duration
 	14, // 6: penstock.v1.ShouldRateLimitResponse.headers:type_name -> penstock.v1.ShouldRateLimitResponse.HeadersEntry
 	17, // 7: penstock.v1.ShouldRateLimitResponse.lease_ttl:type_name -> google.protobuf.Duration
-	1,  // 8: penstock.v1.ShouldRateLimitBatchRequest.requests:type_name -> penstock.v1.ShouldRateLimitRequest
-	2,  // 9: penstock.v1.ShouldRateLimitBatchResponse.responses:type_name -> penstock.v1.ShouldRateLimitResponse
-	17, // 10: penstock.v1.RenewResponse.lease_ttl:type_name -> google.protobuf.Duration
-	15, // 11: penstock.v1.ReportRequest.attributes:type_name -> penstock.v1.ReportRequest.AttributesEntry
-	16, // 12: penstock.v1.RefundRequest.attributes:type_name -> penstock.v1.RefundRequest.AttributesEntry
-	1,  // 13: penstock.v1.RateLimiter.ShouldRateLimit:input_type -> penstock.v1.ShouldRateLimitRequest
-	3,  // 14: penstock.v1.RateLimiter.ShouldRateLimitBatch:input_type -> penstock.v1.ShouldRateLimitBatchRequest
-	5,  // 15: penstock.v1.RateLimiter.Release:input_type -> penstock.v1.ReleaseRequest
-	7,  // 16: penstock.v1.RateLimiter.Renew:input_type -> penstock.v1.RenewRequest
-	9,  // 17: penstock.v1.RateLimiter.Report:input_type -> penstock.v1.ReportRequest
-	11, // 18: penstock.v1.RateLimiter.Refund:input_type -> penstock.v1.RefundRequest
-	2,  // 19: penstock.v1.RateLimiter.ShouldRateLimit:output_type -> penstock.v1.ShouldRateLimitResponse
-	4,  // 20: penstock.v1.RateLimiter.ShouldRateLimitBatch:output_type -> penstock.v1.ShouldRateLimitBatchResponse
-	6,  // 21: penstock.v1.RateLimiter.Release:output_type -> penstock.v1.ReleaseResponse
-	8,  // 22: penstock.v1.RateLimiter.Renew:output_type -> penstock.v1.RenewResponse
-	10, // 23: penstock.v1.RateLimiter.Report:output_type -> penstock.v1.ReportResponse
-	12, // 24: penstock.v1.RateLimiter.Refund:output_type -> penstock.v1.RefundResponse
-	19, // [19:25] is the sub-list for method output_type
-	13, // [13:19] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	18, // 8: penstock.v1.ShouldRateLimitResponse.charged_at:type_name -> google.protobuf.Timestamp
+	1,  // 9: penstock.v1.ShouldRateLimitBatchRequest.requests:type_name -> penstock.v1.ShouldRateLimitRequest
+	2,  // 10: penstock.v1.ShouldRateLimitBatchResponse.responses:type_name -> penstock.v1.ShouldRateLimitResponse
+	17, // 11: penstock.v1.RenewResponse.lease_ttl:type_name -> google.protobuf.Duration
+	15, // 12: penstock.v1.ReportRequest.attributes:type_name -> penstock.v1.ReportRequest.AttributesEntry
+	18, // 13: penstock.v1.ReportResponse.charged_at:type_name -> google.protobuf.Timestamp
+	16, // 14: penstock.v1.RefundRequest.attributes:type_name -> penstock.v1.RefundRequest.AttributesEntry
+	18, // 15: penstock.v1.RefundRequest.charged_at:type_name -> google.protobuf.Timestamp
+	1,  // 16: penstock.v1.RateLimiter.ShouldRateLimit:input_type -> penstock.v1.ShouldRateLimitRequest
+	3,  // 17: penstock.v1.RateLimiter.ShouldRateLimitBatch:input_type -> penstock.v1.ShouldRateLimitBatchRequest
+	5,  // 18: penstock.v1.RateLimiter.Release:input_type -> penstock.v1.ReleaseRequest
+	7,  // 19: penstock.v1.RateLimiter.Renew:input_type -> penstock.v1.RenewRequest
+	9,  // 20: penstock.v1.RateLimiter.Report:input_type -> penstock.v1.ReportRequest
+	11, // 21: penstock.v1.RateLimiter.Refund:input_type -> penstock.v1.RefundRequest
+	2,  // 22: penstock.v1.RateLimiter.ShouldRateLimit:output_type -> penstock.v1.ShouldRateLimitResponse
+	4,  // 23: penstock.v1.RateLimiter.ShouldRateLimitBatch:output_type -> penstock.v1.ShouldRateLimitBatchResponse
+	6,  // 24: penstock.v1.RateLimiter.Release:output_type -> penstock.v1.ReleaseResponse
+	8,  // 25: penstock.v1.RateLimiter.Renew:output_type -> penstock.v1.RenewResponse
+	10, // 26: penstock.v1.RateLimiter.Report:output_type -> penstock.v1.ReportResponse
+	12, // 27: penstock.v1.RateLimiter.Refund:output_type -> penstock.v1.RefundResponse
+	22, // [22:28] is the sub-list for method output_type
+	16, // [16:22] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_rate_limiter_proto_init() }

@@ -46,8 +46,9 @@ type RateLimiterClient interface {
 	// Holds the slots of a lease for another full term.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Records what a call turned out to cost on a meter, even past its limit.
+	// INVALID_ARGUMENT if it matches no rule of the meter.
 	Report(ctx context.Context, in *ReportRequest, opts ...grpc.CallOption) (*ReportResponse, error)
-	// Gives back what a call was charged.
+	// Gives back what a call was charged, as far as that is still counted.
 	Refund(ctx context.Context, in *RefundRequest, opts ...grpc.CallOption) (*RefundResponse, error)
 }
 
@@ -138,8 +139,9 @@ type RateLimiterServer interface {
 	// Holds the slots of a lease for another full term.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Records what a call turned out to cost on a meter, even past its limit.
+	// INVALID_ARGUMENT if it matches no rule of the meter.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
-	// Gives back what a call was charged.
+	// Gives back what a call was charged, as far as that is still counted.
 	Refund(context.Context, *RefundRequest) (*RefundResponse, error)
 	mustEmbedUnimplementedRateLimiterServer()
 }

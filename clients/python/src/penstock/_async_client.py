@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import grpc
 
 from penstock import _messages, _pacing
-from penstock._messages import Call, Decision, OnUnreachable
+from penstock._messages import Call, Charge, Decision, OnUnreachable
 from penstock.v1 import rate_limiter_pb2 as pb
 from penstock.v1.rate_limiter_pb2_grpc import RateLimiterStub
 
@@ -97,9 +97,15 @@ class AsyncClient:
         reply: pb.ReportResponse = await self._stub().Report(request, timeout=self._timeout)
         return reply
 
-    async def refund(self, call: Call, amount: int, *, meter: str = "") -> pb.RefundResponse:
-        """Gives units back to a meter or, by default, to the ordinary limits."""
-        request = pb.RefundRequest(**_messages.caller_fields(call), amount=amount, meter=meter)
+    async def refund(
+        self, call: Call, amount: int, *, meter: str = "", charge: Charge | None = None
+    ) -> pb.RefundResponse:
+        """Gives units of `charge` back to a meter or, by default, to the ordinary limits.
+
+        Gives nothing back to a window that has ended, or for a call that was not charged.
+        Without `charge` it gives back the newest use, whichever call made it.
+        """
+        request = _messages.to_refund(call, amount, meter, charge)
         reply: pb.RefundResponse = await self._stub().Refund(request, timeout=self._timeout)
         return reply
 

@@ -67,6 +67,9 @@ class Decision:
         return seconds(self.response.retry_after)
 
 
+Charge = Decision | pb.ReportResponse
+
+
 class NeverFits(Exception):
     """No wait would let the call through: it costs more than a limit can hold."""
 
@@ -96,6 +99,14 @@ def caller_fields(call: Call) -> dict[str, Any]:
 
 def to_request(call: Call) -> pb.ShouldRateLimitRequest:
     return pb.ShouldRateLimitRequest(**caller_fields(call), cost=call.cost, peek=call.peek)
+
+
+def to_refund(call: Call, amount: int, meter: str, charge: Charge | None) -> pb.RefundRequest:
+    answer = charge.response if isinstance(charge, Decision) else charge
+    charged_at = None if answer is None else answer.charged_at
+    return pb.RefundRequest(
+        **caller_fields(call), amount=amount, meter=meter, charged_at=charged_at
+    )
 
 
 def is_unreachable(error: grpc.RpcError) -> bool:

@@ -26,7 +26,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epenstock/v1/rate_limiter.proto\x12\x0bpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x01\n\x16ShouldRateLimitRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x11\n\x04\x63ost\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12G\n\nattributes\x18\x06 \x03(\x0b\x32\x33.penstock.v1.ShouldRateLimitRequest.AttributesEntry\x12\x0c\n\x04peek\x18\x07 \x01(\x08\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_cost\"\x9a\x04\n\x17ShouldRateLimitResponse\x12%\n\x07verdict\x18\x01 \x01(\x0e\x32\x14.penstock.v1.Verdict\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x04\x12)\n\x06period\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tremaining\x18\x05 \x01(\x12\x12,\n\x08reset_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0bretry_after\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x05\x64\x65lay\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05\x65rror\x18\t \x01(\t\x12\x0f\n\x07message\x18\n \x01(\t\x12\x42\n\x07headers\x18\x0b \x03(\x0b\x32\x31.penstock.v1.ShouldRateLimitResponse.HeadersEntry\x12\x10\n\x08lease_id\x18\x0c \x01(\t\x12,\n\tlease_ttl\x18\r \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04\x62ody\x18\x0e \x01(\t\x12\x13\n\x0bshadow_rule\x18\x0f \x01(\t\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"T\n\x1bShouldRateLimitBatchRequest\x12\x35\n\x08requests\x18\x01 \x03(\x0b\x32#.penstock.v1.ShouldRateLimitRequest\"W\n\x1cShouldRateLimitBatchResponse\x12\x37\n\tresponses\x18\x01 \x03(\x0b\x32$.penstock.v1.ShouldRateLimitResponse\"\"\n\x0eReleaseRequest\x12\x10\n\x08lease_id\x18\x01 \x01(\t\"#\n\x0fReleaseResponse\x12\x10\n\x08released\x18\x01 \x01(\x08\" \n\x0cRenewRequest\x12\x10\n\x08lease_id\x18\x01 \x01(\t\"N\n\rRenewResponse\x12\x0f\n\x07renewed\x18\x01 \x01(\x08\x12,\n\tlease_ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xdc\x01\n\rReportRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\x04\x12>\n\nattributes\x18\x06 \x03(\x0b\x32*.penstock.v1.ReportRequest.AttributesEntry\x12\r\n\x05meter\x18\x07 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"1\n\x0eReportResponse\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x11\n\tremaining\x18\x02 \x01(\x12\"\xdc\x01\n\rRefundRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\x04\x12>\n\nattributes\x18\x06 \x03(\x0b\x32*.penstock.v1.RefundRequest.AttributesEntry\x12\r\n\x05meter\x18\x07 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"1\n\x0eRefundResponse\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x11\n\tremaining\x18\x02 \x01(\x12*I\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_ALLOW\x10\x01\x12\x12\n\x0eVERDICT_REFUSE\x10\x02\x32\xe4\x03\n\x0bRateLimiter\x12\\\n\x0fShouldRateLimit\x12#.penstock.v1.ShouldRateLimitRequest\x1a$.penstock.v1.ShouldRateLimitResponse\x12k\n\x14ShouldRateLimitBatch\x12(.penstock.v1.ShouldRateLimitBatchRequest\x1a).penstock.v1.ShouldRateLimitBatchResponse\x12\x44\n\x07Release\x12\x1b.penstock.v1.ReleaseRequest\x1a\x1c.penstock.v1.ReleaseResponse\x12>\n\x05Renew\x12\x19.penstock.v1.RenewRequest\x1a\x1a.penstock.v1.RenewResponse\x12\x41\n\x06Report\x12\x1a.penstock.v1.ReportRequest\x1a\x1b.penstock.v1.ReportResponse\x12\x41\n\x06Refund\x12\x1a.penstock.v1.RefundRequest\x1a\x1b.penstock.v1.RefundResponseB!\n\x0bpenstock.v1B\x10RateLimiterProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epenstock/v1/rate_limiter.proto\x12\x0bpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\x01\n\x16ShouldRateLimitRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x11\n\x04\x63ost\x18\x05 \x01(\x04H\x00\x88\x01\x01\x12G\n\nattributes\x18\x06 \x03(\x0b\x32\x33.penstock.v1.ShouldRateLimitRequest.AttributesEntry\x12\x0c\n\x04peek\x18\x07 \x01(\x08\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_cost\"\xca\x04\n\x17ShouldRateLimitResponse\x12%\n\x07verdict\x18\x01 \x01(\x0e\x32\x14.penstock.v1.Verdict\x12\x0c\n\x04rule\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x04\x12)\n\x06period\x18\x04 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x11\n\tremaining\x18\x05 \x01(\x12\x12,\n\x08reset_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\x0bretry_after\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12(\n\x05\x64\x65lay\x18\x08 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\r\n\x05\x65rror\x18\t \x01(\t\x12\x0f\n\x07message\x18\n \x01(\t\x12\x42\n\x07headers\x18\x0b \x03(\x0b\x32\x31.penstock.v1.ShouldRateLimitResponse.HeadersEntry\x12\x10\n\x08lease_id\x18\x0c \x01(\t\x12,\n\tlease_ttl\x18\r \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0c\n\x04\x62ody\x18\x0e \x01(\t\x12\x13\n\x0bshadow_rule\x18\x0f \x01(\t\x12.\n\ncharged_at\x18\x10 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a.\n\x0cHeadersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"T\n\x1bShouldRateLimitBatchRequest\x12\x35\n\x08requests\x18\x01 \x03(\x0b\x32#.penstock.v1.ShouldRateLimitRequest\"W\n\x1cShouldRateLimitBatchResponse\x12\x37\n\tresponses\x18\x01 \x03(\x0b\x32$.penstock.v1.ShouldRateLimitResponse\"\"\n\x0eReleaseRequest\x12\x10\n\x08lease_id\x18\x01 \x01(\t\"#\n\x0fReleaseResponse\x12\x10\n\x08released\x18\x01 \x01(\x08\" \n\x0cRenewRequest\x12\x10\n\x08lease_id\x18\x01 \x01(\t\"N\n\rRenewResponse\x12\x0f\n\x07renewed\x18\x01 \x01(\x08\x12,\n\tlease_ttl\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\"\xdc\x01\n\rReportRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\x04\x12>\n\nattributes\x18\x06 \x03(\x0b\x32*.penstock.v1.ReportRequest.AttributesEntry\x12\r\n\x05meter\x18\x07 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"a\n\x0eReportResponse\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x11\n\tremaining\x18\x02 \x01(\x12\x12.\n\ncharged_at\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x8c\x02\n\rRefundRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\x04 \x01(\t\x12\x0e\n\x06\x61mount\x18\x05 \x01(\x04\x12>\n\nattributes\x18\x06 \x03(\x0b\x32*.penstock.v1.RefundRequest.AttributesEntry\x12\r\n\x05meter\x18\x07 \x01(\t\x12.\n\ncharged_at\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"1\n\x0eRefundResponse\x12\x0c\n\x04rule\x18\x01 \x01(\t\x12\x11\n\tremaining\x18\x02 \x01(\x12*I\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n\rVERDICT_ALLOW\x10\x01\x12\x12\n\x0eVERDICT_REFUSE\x10\x02\x32\xe4\x03\n\x0bRateLimiter\x12\\\n\x0fShouldRateLimit\x12#.penstock.v1.ShouldRateLimitRequest\x1a$.penstock.v1.ShouldRateLimitResponse\x12k\n\x14ShouldRateLimitBatch\x12(.penstock.v1.ShouldRateLimitBatchRequest\x1a).penstock.v1.ShouldRateLimitBatchResponse\x12\x44\n\x07Release\x12\x1b.penstock.v1.ReleaseRequest\x1a\x1c.penstock.v1.ReleaseResponse\x12>\n\x05Renew\x12\x19.penstock.v1.RenewRequest\x1a\x1a.penstock.v1.RenewResponse\x12\x41\n\x06Report\x12\x1a.penstock.v1.ReportRequest\x1a\x1b.penstock.v1.ReportResponse\x12\x41\n\x06Refund\x12\x1a.penstock.v1.RefundRequest\x1a\x1b.penstock.v1.RefundResponseB!\n\x0bpenstock.v1B\x10RateLimiterProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -42,40 +42,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORTREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
   _globals['_REFUNDREQUEST_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_REFUNDREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_VERDICT']._serialized_start=1815
-  _globals['_VERDICT']._serialized_end=1888
+  _globals['_VERDICT']._serialized_start=1959
+  _globals['_VERDICT']._serialized_end=2032
   _globals['_SHOULDRATELIMITREQUEST']._serialized_start=113
   _globals['_SHOULDRATELIMITREQUEST']._serialized_end=362
   _globals['_SHOULDRATELIMITREQUEST_ATTRIBUTESENTRY']._serialized_start=304
   _globals['_SHOULDRATELIMITREQUEST_ATTRIBUTESENTRY']._serialized_end=353
   _globals['_SHOULDRATELIMITRESPONSE']._serialized_start=365
-  _globals['_SHOULDRATELIMITRESPONSE']._serialized_end=903
-  _globals['_SHOULDRATELIMITRESPONSE_HEADERSENTRY']._serialized_start=857
-  _globals['_SHOULDRATELIMITRESPONSE_HEADERSENTRY']._serialized_end=903
-  _globals['_SHOULDRATELIMITBATCHREQUEST']._serialized_start=905
-  _globals['_SHOULDRATELIMITBATCHREQUEST']._serialized_end=989
-  _globals['_SHOULDRATELIMITBATCHRESPONSE']._serialized_start=991
-  _globals['_SHOULDRATELIMITBATCHRESPONSE']._serialized_end=1078
-  _globals['_RELEASEREQUEST']._serialized_start=1080
-  _globals['_RELEASEREQUEST']._serialized_end=1114
-  _globals['_RELEASERESPONSE']._serialized_start=1116
-  _globals['_RELEASERESPONSE']._serialized_end=1151
-  _globals['_RENEWREQUEST']._serialized_start=1153
-  _globals['_RENEWREQUEST']._serialized_end=1185
-  _globals['_RENEWRESPONSE']._serialized_start=1187
-  _globals['_RENEWRESPONSE']._serialized_end=1265
-  _globals['_REPORTREQUEST']._serialized_start=1268
-  _globals['_REPORTREQUEST']._serialized_end=1488
+  _globals['_SHOULDRATELIMITRESPONSE']._serialized_end=951
+  _globals['_SHOULDRATELIMITRESPONSE_HEADERSENTRY']._serialized_start=905
+  _globals['_SHOULDRATELIMITRESPONSE_HEADERSENTRY']._serialized_end=951
+  _globals['_SHOULDRATELIMITBATCHREQUEST']._serialized_start=953
+  _globals['_SHOULDRATELIMITBATCHREQUEST']._serialized_end=1037
+  _globals['_SHOULDRATELIMITBATCHRESPONSE']._serialized_start=1039
+  _globals['_SHOULDRATELIMITBATCHRESPONSE']._serialized_end=1126
+  _globals['_RELEASEREQUEST']._serialized_start=1128
+  _globals['_RELEASEREQUEST']._serialized_end=1162
+  _globals['_RELEASERESPONSE']._serialized_start=1164
+  _globals['_RELEASERESPONSE']._serialized_end=1199
+  _globals['_RENEWREQUEST']._serialized_start=1201
+  _globals['_RENEWREQUEST']._serialized_end=1233
+  _globals['_RENEWRESPONSE']._serialized_start=1235
+  _globals['_RENEWRESPONSE']._serialized_end=1313
+  _globals['_REPORTREQUEST']._serialized_start=1316
+  _globals['_REPORTREQUEST']._serialized_end=1536
   _globals['_REPORTREQUEST_ATTRIBUTESENTRY']._serialized_start=304
   _globals['_REPORTREQUEST_ATTRIBUTESENTRY']._serialized_end=353
-  _globals['_REPORTRESPONSE']._serialized_start=1490
-  _globals['_REPORTRESPONSE']._serialized_end=1539
-  _globals['_REFUNDREQUEST']._serialized_start=1542
-  _globals['_REFUNDREQUEST']._serialized_end=1762
+  _globals['_REPORTRESPONSE']._serialized_start=1538
+  _globals['_REPORTRESPONSE']._serialized_end=1635
+  _globals['_REFUNDREQUEST']._serialized_start=1638
+  _globals['_REFUNDREQUEST']._serialized_end=1906
   _globals['_REFUNDREQUEST_ATTRIBUTESENTRY']._serialized_start=304
   _globals['_REFUNDREQUEST_ATTRIBUTESENTRY']._serialized_end=353
-  _globals['_REFUNDRESPONSE']._serialized_start=1764
-  _globals['_REFUNDRESPONSE']._serialized_end=1813
-  _globals['_RATELIMITER']._serialized_start=1891
-  _globals['_RATELIMITER']._serialized_end=2375
+  _globals['_REFUNDRESPONSE']._serialized_start=1908
+  _globals['_REFUNDRESPONSE']._serialized_end=1957
+  _globals['_RATELIMITER']._serialized_start=2035
+  _globals['_RATELIMITER']._serialized_end=2519
 # @@protoc_insertion_point(module_scope)

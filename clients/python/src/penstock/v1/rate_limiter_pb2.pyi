@@ -46,7 +46,7 @@ class ShouldRateLimitRequest(_message.Message):
     def __init__(self, domain: _Optional[str] = ..., key: _Optional[str] = ..., ip: _Optional[str] = ..., endpoint: _Optional[str] = ..., cost: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., peek: _Optional[bool] = ...) -> None: ...
 
 class ShouldRateLimitResponse(_message.Message):
-    __slots__ = ("verdict", "rule", "limit", "period", "remaining", "reset_at", "retry_after", "delay", "error", "message", "headers", "lease_id", "lease_ttl", "body", "shadow_rule")
+    __slots__ = ("verdict", "rule", "limit", "period", "remaining", "reset_at", "retry_after", "delay", "error", "message", "headers", "lease_id", "lease_ttl", "body", "shadow_rule", "charged_at")
     class HeadersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +69,7 @@ class ShouldRateLimitResponse(_message.Message):
     LEASE_TTL_FIELD_NUMBER: _ClassVar[int]
     BODY_FIELD_NUMBER: _ClassVar[int]
     SHADOW_RULE_FIELD_NUMBER: _ClassVar[int]
+    CHARGED_AT_FIELD_NUMBER: _ClassVar[int]
     verdict: Verdict
     rule: str
     limit: int
@@ -84,7 +85,8 @@ class ShouldRateLimitResponse(_message.Message):
     lease_ttl: _duration_pb2.Duration
     body: str
     shadow_rule: str
-    def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., rule: _Optional[str] = ..., limit: _Optional[int] = ..., period: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., remaining: _Optional[int] = ..., reset_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., retry_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., error: _Optional[str] = ..., message: _Optional[str] = ..., headers: _Optional[_Mapping[str, str]] = ..., lease_id: _Optional[str] = ..., lease_ttl: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., body: _Optional[str] = ..., shadow_rule: _Optional[str] = ...) -> None: ...
+    charged_at: _timestamp_pb2.Timestamp
+    def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., rule: _Optional[str] = ..., limit: _Optional[int] = ..., period: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., remaining: _Optional[int] = ..., reset_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., retry_after: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., delay: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., error: _Optional[str] = ..., message: _Optional[str] = ..., headers: _Optional[_Mapping[str, str]] = ..., lease_id: _Optional[str] = ..., lease_ttl: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., body: _Optional[str] = ..., shadow_rule: _Optional[str] = ..., charged_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class ShouldRateLimitBatchRequest(_message.Message):
     __slots__ = ("requests",)
@@ -150,15 +152,17 @@ class ReportRequest(_message.Message):
     def __init__(self, domain: _Optional[str] = ..., key: _Optional[str] = ..., ip: _Optional[str] = ..., endpoint: _Optional[str] = ..., amount: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., meter: _Optional[str] = ...) -> None: ...
 
 class ReportResponse(_message.Message):
-    __slots__ = ("rule", "remaining")
+    __slots__ = ("rule", "remaining", "charged_at")
     RULE_FIELD_NUMBER: _ClassVar[int]
     REMAINING_FIELD_NUMBER: _ClassVar[int]
+    CHARGED_AT_FIELD_NUMBER: _ClassVar[int]
     rule: str
     remaining: int
-    def __init__(self, rule: _Optional[str] = ..., remaining: _Optional[int] = ...) -> None: ...
+    charged_at: _timestamp_pb2.Timestamp
+    def __init__(self, rule: _Optional[str] = ..., remaining: _Optional[int] = ..., charged_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class RefundRequest(_message.Message):
-    __slots__ = ("domain", "key", "ip", "endpoint", "amount", "attributes", "meter")
+    __slots__ = ("domain", "key", "ip", "endpoint", "amount", "attributes", "meter", "charged_at")
     class AttributesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +177,7 @@ class RefundRequest(_message.Message):
     AMOUNT_FIELD_NUMBER: _ClassVar[int]
     ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
     METER_FIELD_NUMBER: _ClassVar[int]
+    CHARGED_AT_FIELD_NUMBER: _ClassVar[int]
     domain: str
     key: str
     ip: str
@@ -180,7 +185,8 @@ class RefundRequest(_message.Message):
     amount: int
     attributes: _containers.ScalarMap[str, str]
     meter: str
-    def __init__(self, domain: _Optional[str] = ..., key: _Optional[str] = ..., ip: _Optional[str] = ..., endpoint: _Optional[str] = ..., amount: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., meter: _Optional[str] = ...) -> None: ...
+    charged_at: _timestamp_pb2.Timestamp
+    def __init__(self, domain: _Optional[str] = ..., key: _Optional[str] = ..., ip: _Optional[str] = ..., endpoint: _Optional[str] = ..., amount: _Optional[int] = ..., attributes: _Optional[_Mapping[str, str]] = ..., meter: _Optional[str] = ..., charged_at: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class RefundResponse(_message.Message):
     __slots__ = ("rule", "remaining")

@@ -109,13 +109,14 @@ class RateLimiterServicer(object):
 
     def Report(self, request, context):
         """Records what a call turned out to cost on a meter, even past its limit.
+        INVALID_ARGUMENT if it matches no rule of the meter.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Refund(self, request, context):
-        """Gives back what a call was charged.
+        """Gives back what a call was charged, as far as that is still counted.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -108,7 +108,15 @@ public final class Client implements AutoCloseable {
     return connection.invoke(RateLimiterGrpc.getReportMethod(), request);
   }
 
-  /** Gives back what a call was charged. */
+  /**
+   * Gives back units that {@code charge} took. Gives nothing back to a window that has ended, or
+   * for a call that was not charged.
+   */
+  public RefundResponse refund(RefundRequest request, Decision charge) {
+    return refund(request.toBuilder().setChargedAt(charge.response().getChargedAt()).build());
+  }
+
+  /** Gives back the use of the request's {@code charged_at} or, without one, the newest. */
   public RefundResponse refund(RefundRequest request) {
     return connection.invoke(RateLimiterGrpc.getRefundMethod(), request);
   }
