@@ -47,6 +47,7 @@ static_resources:
                       domains: ["*"]
                       routes:
                         - match: {prefix: /}
+                          # No `lease` in the policy may be shorter than this timeout.
                           route: {cluster: upstream, timeout: 900s}
                       typed_per_filter_config:
                         envoy.filters.http.ratelimit:

@@ -66,6 +66,7 @@ cc_library(
         ":exchange",
         "//proto:envoy",
         "//service/limiter",
+        "//service/rules:spelling",
         "@deps//:absl",
         "@deps//:protobuf",
     ],

@@ -21,18 +21,25 @@ CallsInFlight::CallsInFlight(Limiter& limiter) : limiter_(limiter) {}
 CallsInFlight::~CallsInFlight() = default;
 
 void CallsInFlight::Run(UnaryCall& call, Prepare prepare, Answer answer) {
+  Run(call, [&](Decisions& decisions, Answer& chosen) {
+    chosen = std::move(answer);
+    return prepare(decisions);
+  });
+}
+
+void CallsInFlight::Run(UnaryCall& call,
+                        absl::FunctionRef<absl::Status(Decisions&, Answer&)> prepare) {
   if (idle_.empty()) idle_.push_back(flights_.emplace_back(std::make_unique<Flight>()).get());
   Flight& flight = *idle_.back();
   idle_.pop_back();
   idle_decisions_ -= flight.decisions.pool_.size();
 
-  if (const absl::Status status = prepare(flight.decisions); !status.ok()) {
+  if (const absl::Status status = prepare(flight.decisions, flight.answer); !status.ok()) {
     Recycle(flight);
     call.Fail(status);
     return;
   }
   flight.call = &call;
-  flight.answer = std::move(answer);
   // One more than the decisions, so that none can end the flight inside the loop.
   flight.awaited = flight.decisions.all().size() + 1;
   for (Decision& decision : flight.decisions.all()) {

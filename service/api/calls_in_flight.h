@@ -22,6 +22,7 @@ class Decisions {
     if (size_ == pool_.size()) pool_.emplace_back();
     return pool_[size_++];
   }
+  void RemoveLast() { pool_[--size_].config.reset(); }
   std::span<Decision> all() { return {pool_.data(), size_}; }
   std::span<const Decision> all() const { return {pool_.data(), size_}; }
 
@@ -45,6 +46,8 @@ class CallsInFlight {
   ~CallsInFlight();
 
   void Run(UnaryCall& call, Prepare prepare, Answer answer);
+  // For a call whose answer depends on what `prepare` finds.
+  void Run(UnaryCall& call, absl::FunctionRef<absl::Status(Decisions&, Answer&)> prepare);
 
  private:
   struct Flight;

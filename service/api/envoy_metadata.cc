@@ -67,6 +67,12 @@ void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response) {
   }
 }
 
+void AddChargedAt(const Decision& decision, EnvoyResponse& response) {
+  // As text, because Envoy's `metadata` action copies nothing else.
+  FieldOf(*response.mutable_dynamic_metadata(), "charged_at")
+      .set_string_value(absl::StrCat(decision.transaction.decided_at.count()));
+}
+
 Struct EchoOf(const EnvoyRequest& request) {
   Struct echo;
   FieldOf(echo, "domain").set_string_value(AsText(std::string(request.domain())));

@@ -10,6 +10,9 @@ namespace penstock {
 // merges the `metadata` of a descriptor file's rules that had room.
 void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response);
 
+// Tells the time of the charge, for the route to copy into a refund.
+void AddChargedAt(const Decision& decision, EnvoyResponse& response);
+
 // The request, as envoyproxy/ratelimit repeats it in dynamic metadata.
 google::protobuf::Struct EchoOf(const EnvoyRequest& request);
 

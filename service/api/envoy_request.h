@@ -14,9 +14,12 @@ class EnvoyRequestReader {
  public:
   explicit EnvoyRequestReader(const Limiter& limiter) : limiter_(limiter) {}
 
-  // Adds one decision for an ordinary call, one for each release and report of
+  // Adds one decision for an ordinary call, one for each sound release, report and refund of
   // an end-of-stream call, and none for an unknown domain.
   absl::Status Prepare(const EnvoyRequest& request, Micros max_delay, Decisions& decisions);
+
+  // Whether the request last prepared has the entry `refundable`.
+  bool refundable() const { return refundable_; }
 
  private:
   absl::Status CheckShape(const EnvoyRequest& request) const;
@@ -28,6 +31,7 @@ class EnvoyRequestReader {
   const Limiter& limiter_;
   std::vector<Attribute> attributes_;
   std::vector<DescriptorRequest> descriptors_;
+  bool refundable_ = false;
 };
 
 }  // namespace penstock

@@ -92,7 +92,6 @@ void WriteForDescriptorFile(const Decision& decision, const EnvoyOptions& option
     }
   }
   if (!options.header_names.empty()) AddReferenceHeaders(decision, options.header_names, response);
-  if (options.shadow_mode) return;
   if (!decision.admitted()) response.set_overall_code(EnvoyResponse::OVER_LIMIT);
   if (decision.domain->descriptors->sends_headers()) AddHeadersAndBody(decision, response);
 }
@@ -123,7 +122,7 @@ Micros WriteEnvoyResponse(std::span<const Decision> decisions, int descriptor_co
     return decision.purpose == Purpose::kCall ? decision.delay : Micros::zero();
   }
   WriteForDescriptorFile(decision, options, response);
-  return options.shadow_mode ? Micros::zero() : decision.delay;
+  return decision.delay;
 }
 
 }  // namespace penstock

@@ -10,8 +10,6 @@ namespace penstock {
 
 // envoyproxy/ratelimit's global switches. They apply to descriptor files only.
 struct EnvoyOptions {
-  // Answers OK overall, whatever the statuses say.
-  bool shadow_mode = false;
   // Repeats the request in the reply's dynamic metadata.
   bool dynamic_metadata = false;
   // The names of its limit, remaining and reset headers. Empty for none.

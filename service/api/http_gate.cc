@@ -11,7 +11,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "service/api/answer.h"
-#include "service/api/bearer.h"
 #include "service/api/http_status.h"
 
 namespace penstock {
@@ -64,7 +63,10 @@ void Refuse(HttpExchange& exchange, Proxy proxy, int status, std::span<const Htt
   exchange.Respond({.status = 403, .headers = all}, Micros::zero());
 }
 
-void RefuseAmbiguous(HttpExchange& exchange, Proxy proxy, std::string_view what) {
+void RefuseAmbiguous(const Limiter& limiter, HttpExchange& exchange, Proxy proxy,
+                     std::string_view what) {
+  limiter.Reject(Rejection::kMalformed);
+  if (limiter.options().shadow_mode) return exchange.Respond({}, Micros::zero());
   Refuse(exchange, proxy, 400, {},
          absl::StrCat(R"({"error":"ambiguous_request","message":"The headers that give the )", what,
                       R"( disagree"})"));
@@ -80,8 +82,7 @@ void HttpGate::ServeAuth(HttpExchange& exchange, std::string_view domain, Proxy 
   const auto method = AgreedValue(exchange, {"x-forwarded-method", "x-original-method"});
   const auto path = AgreedValue(exchange, {"x-forwarded-uri", "x-original-uri"});
   if (!method || !path) {
-    limiter_.Reject(Rejection::kMalformed);
-    RefuseAmbiguous(exchange, proxy, method ? "URI" : "method");
+    RefuseAmbiguous(limiter_, exchange, proxy, method ? "URI" : "method");
     return;
   }
   PolicyRequest request = {
@@ -103,11 +104,9 @@ void HttpGate::Decide(HttpExchange& exchange, std::string_view domain_name, Poli
 
   if (const Policy* policy = (*domain)->policy.get()) {
     const auto credentials = AgreedValue(exchange, {policy->key_header()});
-    if (!credentials) {
-      limiter_.Reject(Rejection::kMalformed);
-      return RefuseAmbiguous(exchange, proxy, "key");
-    }
-    request.call.key = BearerToken(*credentials);
+    if (!credentials) return RefuseAmbiguous(limiter_, exchange, proxy, "key");
+    request.call.key = *credentials;
+    request.call.key_from_header = true;
   }
   request.max_delay = std::min(exchange.max_hold(), kLongestHold);
 
@@ -136,6 +135,7 @@ void HttpGate::Answer(const Flight& flight) {
   const RateLimitHeaders headers(decision);
   if (!decision.admitted()) {
     WriteRefusalBody(decision, body_);
+    if (decision.match.caller.ambiguous) return Refuse(exchange, flight.proxy, 400, {}, body_);
     return Refuse(exchange, flight.proxy, 429, headers.view(), body_);
   }
   HttpResponse response = {.headers = headers.view()};

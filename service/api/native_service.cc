@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 #include <span>
+#include <type_traits>
 
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
@@ -53,6 +54,7 @@ void Describe(const Decision& decision, v1::ShouldRateLimitResponse& response) {
     }
   }
   if (decision.delay > Micros::zero()) SetTime(decision.delay, *response.mutable_delay());
+  if (decision.charged()) SetTime(decision.transaction.decided_at, *response.mutable_charged_at());
   if (std::string lease_id = LeaseId(decision); !lease_id.empty()) {
     response.set_lease_id(std::move(lease_id));
     SetTime(LeaseTerm(decision), *response.mutable_lease_ttl());
@@ -67,6 +69,9 @@ void AnswerWithRemaining(UnaryCall& call, std::span<const Decision> decisions) {
   if (decision.reported) {
     response.set_rule(decision.rules[*decision.reported]->name);
     response.set_remaining(decision.outcome(*decision.reported).remaining);
+  }
+  if constexpr (std::is_same_v<Response, v1::ReportResponse>) {
+    SetTime(decision.transaction.decided_at, *response.mutable_charged_at());
   }
   call.Reply(response, Micros::zero());
 }
@@ -124,11 +129,23 @@ class NativeService {
   void Renew(UnaryCall& call) { RunLease(call, renew_, Purpose::kRenew, AnswerRenew); }
 
   void Report(UnaryCall& call) {
-    RunAmount(call, report_, Purpose::kReport, AnswerWithRemaining<v1::ReportResponse>);
+    const auto prepare = [&](Decisions& decisions) {
+      const absl::Status parsed = Parse(call, report_);
+      if (!parsed.ok()) return parsed;
+      return Prepare(
+          *report_,
+          {.purpose = Purpose::kReport, .cost = report_->amount(), .meter = report_->meter()},
+          decisions.Add());
+    };
+    calls_.Run(call, prepare, AnswerWithRemaining<v1::ReportResponse>);
   }
 
   void Refund(UnaryCall& call) {
-    RunAmount(call, refund_, Purpose::kRefund, AnswerWithRemaining<v1::RefundResponse>);
+    const auto prepare = [&](Decisions& decisions) {
+      const absl::Status parsed = Parse(call, refund_);
+      return parsed.ok() ? PrepareRefund(*refund_, decisions.Add()) : parsed;
+    };
+    calls_.Run(call, prepare, AnswerWithRemaining<v1::RefundResponse>);
   }
 
  private:
@@ -195,17 +212,22 @@ class NativeService {
     return absl::OkStatus();
   }
 
-  template <typename Message>
-  void RunAmount(UnaryCall& call, ReusedMessage<Message>& message, Purpose purpose,
-                 CallsInFlight::Answer answer) {
-    const auto prepare = [&](Decisions& decisions) {
-      const absl::Status parsed = Parse(call, message);
-      if (!parsed.ok()) return parsed;
-      return Prepare(*message,
-                     {.purpose = purpose, .cost = message->amount(), .meter = message->meter()},
-                     decisions.Add());
-    };
-    calls_.Run(call, prepare, std::move(answer));
+  absl::Status PrepareRefund(const v1::RefundRequest& refund, Decision& decision) {
+    const google::protobuf::Timestamp& time = refund.charged_at();
+    if (time.seconds() < 0 || time.seconds() >= kMaxChargedAtSeconds || time.nanos() < 0 ||
+        time.nanos() >= std::nano::den) {
+      return Reject(Rejection::kMalformed,
+                    absl::InvalidArgumentError("charged_at must come from the call's answer"));
+    }
+    const Micros charged_at = std::chrono::seconds(time.seconds()) + Micros(time.nanos() / 1000);
+    // Zero is what a client reads from an answer that charged nothing.
+    const bool charged_nothing = refund.has_charged_at() && charged_at == Micros::zero();
+    return Prepare(refund,
+                   {.purpose = Purpose::kRefund,
+                    .cost = charged_nothing ? 0 : refund.amount(),
+                    .meter = refund.meter(),
+                    .charged_at = charged_at},
+                   decision);
   }
 
   template <typename Message>

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <iterator>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -21,6 +22,11 @@ constexpr std::string_view kDetails = R"(Examples:
 
 Exits with 0 if 'penstock serve' would accept the files together, and 1 if not.)";
 
+constexpr std::string_view kLeaseAdvice =
+    "  Make each lease longer than the longest request that its rule limits. Envoy cannot renew a\n"
+    "  lease, so use the route's timeout or more. When a lease ends, its slot goes to another "
+    "call.\n";
+
 std::string KindOf(const Domain& domain) { return domain.policy ? "policy" : "descriptors"; }
 
 void PrintAsJson(const std::vector<RuleFile>& files, const RuleSet& rules) {
@@ -39,6 +45,9 @@ void PrintAsJson(const std::vector<RuleFile>& files, const RuleSet& rules) {
 }
 
 std::string Describe(const Domain& domain) {
+  const auto has_lease = [&](const RuleSummary& rule) {
+    return domain.policy && domain.policy->FindLeaseRule(rule.rule->id);
+  };
   constexpr size_t kMostListed = 12;
   const DomainSummary summary = domain.Summarise();
   std::string contents = Counted(std::ssize(summary.rules), "rule");
@@ -56,7 +65,8 @@ std::string Describe(const Domain& domain) {
   }
   if (summary.rules.size() > kMostListed) table.Add({"..."});
   return absl::StrCat("\n", Paint(Tone::kStrong, Printable(domain.name)), " (", KindOf(domain),
-                      "): ", contents, "\n", table.Render());
+                      "): ", contents, "\n", table.Render(),
+                      std::ranges::any_of(summary.rules, has_lease) ? kLeaseAdvice : "");
 }
 
 void PrintAsText(const std::vector<RuleFile>& files, const RuleSet& rules) {

@@ -22,6 +22,7 @@ cc_library(
     ],
     deps = [
         "//service/algorithms",
+        "//service/algorithms:limit",
         "//service/base:clock",
         "//service/base:digest",
         "//service/rules",

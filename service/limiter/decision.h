@@ -52,6 +52,8 @@ struct Decision {
   Purpose purpose = Purpose::kCall;
   // Whether it touches only the sandbox's buckets.
   bool sandbox = false;
+  // Whether the call goes ahead whatever the store says of it.
+  bool shadow_mode = false;
   // Null for a lease, which names no domain.
   const Domain* domain = nullptr;
 
@@ -87,7 +89,7 @@ struct Decision {
   std::optional<size_t> reported;
   // The first that refused the call.
   std::optional<size_t> refusing;
-  // The first shadow charge that did not fit.
+  // The first that would have refused the call, but for shadow mode or its shadow rule.
   std::optional<size_t> shadow_refusing;
   // On a refusal, the shortest wait after which the call would pass, or kNever.
   Micros retry_after{};
@@ -100,7 +102,11 @@ struct Decision {
     return {metric_levels.data() + begin, descriptor.level_bounds[level + 1] - begin};
   }
 
-  bool admitted() const { return transaction.admitted; }
+  bool admitted() const { return transaction.admitted || shadow_mode; }
+  // Whether there is a charge that a refund could undo.
+  bool charged() const {
+    return transaction.admitted && (purpose == Purpose::kCall || purpose == Purpose::kReport);
+  }
   const Charge& charge(size_t index) const { return transaction.charges[index]; }
   const Outcome& outcome(size_t index) const { return transaction.outcomes[index]; }
 };

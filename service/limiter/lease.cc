@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/strings/escaping.h"
+#include "service/algorithms/bucket_name.h"
 
 namespace penstock {
 namespace {
@@ -20,33 +21,47 @@ void AppendBytes(const T& value, std::string& bytes) {
 
 }  // namespace
 
-Digest BucketOf(const Lease::Slot& slot) {
+Digest DigestOf(const Lease::Slot& slot) {
   return DigestBuilder().Add("slot").Add(slot.rule_id).Add(slot.bucket).Finish();
+}
+
+Digest BucketOf(const Lease::Slot& slot) {
+  return BucketName(TagOfRule(slot.rule_id), DigestOf(slot),
+                    {.algorithm = Algorithm::kConcurrency});
 }
 
 int64_t LeaseNamed(std::string_view text) {
   return static_cast<int64_t>(Digest::Of(text).low % kLeaseRange);
 }
 
-std::string LeaseId(const Decision& decision) {
-  if (decision.purpose != Purpose::kCall || !decision.admitted()) return {};
+void AppendLease(const Decision& decision, std::string& bytes) {
+  if (decision.purpose != Purpose::kCall || !decision.charged()) return;
   const auto& charges = decision.transaction.charges;
   const auto slot = std::ranges::find_if(charges, IsSlot, &Charge::limit);
-  if (slot == charges.end()) return {};
+  if (slot == charges.end()) return;
 
-  std::string bytes(1, kVersion);
+  bytes.push_back(kVersion);
   AppendBytes(slot->lease, bytes);
   for (const AppliedLimit& applied : decision.match.limits) {
     if (!IsSlot(*applied.limit)) continue;
     AppendBytes(Lease::Slot{.rule_id = applied.rule->id, .bucket = applied.bucket}, bytes);
   }
-  return absl::WebSafeBase64Escape(bytes);
+}
+
+std::string LeaseId(const Decision& decision) {
+  std::string bytes;
+  AppendLease(decision, bytes);
+  return bytes.empty() ? bytes : absl::WebSafeBase64Escape(bytes);
 }
 
 std::optional<Lease> ParseLeaseId(std::string_view id) {
   std::string bytes;
-  if (id.size() > kMaxIdLength || !absl::WebSafeBase64Unescape(id, &bytes) ||
-      bytes.size() <= kHeadBytes || bytes[0] != kVersion ||
+  if (id.size() > kMaxIdLength || !absl::WebSafeBase64Unescape(id, &bytes)) return std::nullopt;
+  return ParseLease(bytes);
+}
+
+std::optional<Lease> ParseLease(std::string_view bytes) {
+  if (bytes.size() <= kHeadBytes || bytes[0] != kVersion ||
       (bytes.size() - kHeadBytes) % sizeof(Lease::Slot) != 0) {
     return std::nullopt;
   }

@@ -28,12 +28,18 @@ struct Lease {
 // forged id can reach nothing but that rule's slots.
 Digest BucketOf(const Lease::Slot& slot);
 
+// The digest from which that bucket is named.
+Digest DigestOf(const Lease::Slot& slot);
+
 // The number for a slot that Envoy names with `text`.
 int64_t LeaseNamed(std::string_view text);
 
-// Names the slots that `decision` took. Empty if it took none.
-std::string LeaseId(const Decision& decision);
+// Writes down the slots that `decision` took, or nothing if it took none.
+void AppendLease(const Decision& decision, std::string& bytes);
+std::optional<Lease> ParseLease(std::string_view bytes);
 
+// The same as text, for a client.
+std::string LeaseId(const Decision& decision);
 std::optional<Lease> ParseLeaseId(std::string_view id);
 
 // The shortest term among the slots of `decision`, or kNever.

@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "service/algorithms/bucket_name.h"
 #include "service/limiter/lease.h"
 #include "service/limiter/verdict.h"
 #include "service/rules/spelling.h"
@@ -72,7 +73,7 @@ void AddPolicyCharge(const PolicyRequest& request, const AppliedLimit& applied,
 
   Digest bucket = applied.bucket;
   if (is_slot) bucket = BucketOf({.rule_id = rule.id, .bucket = bucket});
-  if (request.sandbox) bucket = DigestBuilder().Add("sandbox").Add(bucket).Finish();
+  if (request.sandbox) bucket = SandboxName(bucket);
 
   Charge& charge = AddCharge(rule, *applied.limit, bucket, decision);
   charge.action = *action;
@@ -81,6 +82,9 @@ void AddPolicyCharge(const PolicyRequest& request, const AppliedLimit& applied,
   if (*action == Action::kLook && (charge.cost == 0 || !rule.meter.empty())) charge.cost = 1;
   charge.lease = is_slot ? request.lease.value_or(0) : 0;
   charge.max_delay = request.max_delay;
+  charge.group_size = applied.group_size;
+  charge.at = request.charged_at;
+  charge.named = rule.per_caller && decision.match.caller.named() && !request.sandbox;
   charge.local |= request.sandbox;
   if (!is_question) charge.vote = Vote::kNone;
 }
@@ -146,6 +150,7 @@ void Limiter::Begin(Purpose purpose, const Domain* domain, Decision& decision) c
   if (decision.config != config_) decision.config = config_;
   decision.purpose = purpose;
   decision.sandbox = false;
+  decision.shadow_mode = options_.shadow_mode;
   decision.domain = domain;
   decision.match.caller = {};
   decision.match.limits.clear();
@@ -172,7 +177,7 @@ absl::Status Limiter::Prepare(const Domain& domain, const PolicyRequest& request
   }
   if ((request.purpose == Purpose::kReport || !request.meter.empty()) &&
       !domain.policy->HasMeter(request.meter)) {
-    Reject(Rejection::kMalformed);
+    Reject(request.meter.empty() ? Rejection::kMalformed : Rejection::kUnknownMeter);
     if (request.meter.empty()) return absl::InvalidArgumentError("a report must name its meter");
     return absl::NotFoundError(
         absl::StrCat("domain ", Quoted(domain.name), " has no meter ", Quoted(request.meter)));
@@ -184,8 +189,22 @@ absl::Status Limiter::Prepare(const Domain& domain, const PolicyRequest& request
 
   domain.policy->Match(request.call, RulesFor(request.purpose), config_->OverridesOf(domain),
                        clock_, decision.match);
+  if (decision.match.caller.banned && !IsQuestion(request.purpose) &&
+      RulesFor(request.purpose) == Policy::Select::kMatching) {
+    // A ban stops new calls. Those admitted before it are still reported and refunded.
+    domain.policy->Match(request.call, Policy::Select::kMatching, nullptr, clock_, decision.match);
+    decision.match.caller.overridden = true;
+  }
   for (const AppliedLimit& applied : decision.match.limits) {
     AddPolicyCharge(request, applied, decision);
+  }
+  if (request.purpose == Purpose::kReport && decision.rules.empty() &&
+      !domain.policy->ExemptFromMeter(request.call, request.meter, config_->OverridesOf(domain),
+                                      clock_)) {
+    Reject(Rejection::kUnmatchedReport);
+    return absl::InvalidArgumentError(
+        absl::StrCat("the report matches no rule of meter ", Quoted(request.meter), " in domain ",
+                     Quoted(domain.name), "; send the endpoint and attributes of its call"));
   }
   return absl::OkStatus();
 }
@@ -227,8 +246,21 @@ void Limiter::Prepare(const Domain& domain, std::span<const DescriptorRequest> d
 }
 
 void Limiter::PrepareLease(std::string_view lease_id, Purpose purpose, Decision& decision) const {
+  PrepareLease(ParseLeaseId(lease_id), purpose, decision);
+}
+
+void Limiter::Abandon(std::string_view lease) {
+  auto decision = std::make_unique<Decision>();
+  Decision& release = *decision;
+  PrepareLease(ParseLease(lease), Purpose::kRelease, release);
+  store_.Apply(release.transaction, [this, decision = std::move(decision)] {
+    if (observer_ != nullptr) observer_->OnDecision(*decision);
+  });
+}
+
+void Limiter::PrepareLease(const std::optional<Lease>& lease, Purpose purpose,
+                           Decision& decision) const {
   Begin(purpose, nullptr, decision);
-  const std::optional<Lease> lease = ParseLeaseId(lease_id);
   if (!lease) return;
   for (const Lease::Slot& slot : lease->slots) {
     for (const Domain& domain : config_->rules->domains()) {

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "service/base/clock.h"
 #include "service/limiter/decision.h"
+#include "service/limiter/lease.h"
 #include "service/limiter/observer.h"
 #include "service/rules/call.h"
 #include "service/store/store.h"
@@ -28,6 +29,8 @@ struct PolicyRequest {
   std::optional<int64_t> lease;
   // For a report, and for a refund to a meter.
   std::string_view meter;
+  // For a refund: when the charge that it undoes was made. Zero means the newest.
+  Micros charged_at{};
   // The longest that the caller can wait for its turn in a leaky bucket.
   Micros max_delay = kNever;
   // Uses buckets that are apart from the live ones and local to this instance.
@@ -53,6 +56,8 @@ class Limiter {
   struct Options {
     // Makes every descriptor a quota descriptor.
     bool quota_mode = false;
+    // Counts as usual, but admits every call at once and sends no headers.
+    bool shadow_mode = false;
   };
 
   // `observer` may be null. All three must outlive the limiter.
@@ -61,11 +66,13 @@ class Limiter {
   // Decisions already prepared keep the config that they began with.
   void SetConfig(Config config);
   const Config& config() const { return *config_; }
+  const Options& options() const { return options_; }
 
   // As RuleSet::Choose, but a failure counts as a rejection. The result lasts until SetConfig.
   absl::StatusOr<const Domain*> FindDomain(std::string_view name) const;
 
-  // Rejects the request if `domain` is not a policy or lacks the meter.
+  // Rejects the request if `domain` is not a policy or lacks the meter, and a report that
+  // matches no rule of its meter.
   absl::Status Prepare(const Domain& domain, const PolicyRequest& request,
                        Decision& decision) const;
 
@@ -80,11 +87,15 @@ class Limiter {
   // Calls `done` as Store::Apply does. `decision` must live until then.
   void Decide(Decision& decision, Store::Done done);
 
+  // Frees the slots that AppendLease wrote down, for a caller that will never release them.
+  void Abandon(std::string_view lease);
+
   // Tells the observer of a request that will not be decided.
   void Reject(Rejection reason) const;
 
  private:
   void Begin(Purpose purpose, const Domain* domain, Decision& decision) const;
+  void PrepareLease(const std::optional<Lease>& lease, Purpose purpose, Decision& decision) const;
 
   Store& store_;
   const Clock& clock_;

@@ -14,6 +14,9 @@ enum class Rejection : uint8_t {
   kTooManyAttributes,
   kBatchTooLarge,
   kJsonTooLarge,
+  kUnknownMeter,
+  kUnmatchedReport,
+  kRefundWithoutChargedAt,
 };
 
 // Hears what one limiter decides, on that limiter's thread and inside the cost

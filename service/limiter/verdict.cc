@@ -66,7 +66,7 @@ void DescribeRefusal(Decision& decision) {
 }  // namespace
 
 void DrawVerdict(Decision& decision) {
-  if (decision.admitted()) {
+  if (decision.transaction.admitted) {
     DescribeAdmission(decision);
   } else {
     DescribeRefusal(decision);
@@ -75,6 +75,10 @@ void DrawVerdict(Decision& decision) {
   for (size_t i = 0; i < ChargeCount(decision) && !decision.shadow_refusing; ++i) {
     if (decision.rules[i]->shadow && !decision.outcome(i).fits) decision.shadow_refusing = i;
   }
+  if (!decision.shadow_mode) return;
+  if (decision.refusing) decision.shadow_refusing = decision.refusing;
+  decision.reported = decision.refusing = std::nullopt;
+  decision.retry_after = decision.delay = Micros::zero();
 }
 
 }  // namespace penstock

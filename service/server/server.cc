@@ -28,8 +28,7 @@ size_t HistoryBytes(const ServeOptions& options) {
 }
 
 UnaryMethod EnvoyMethodOf(Worker& worker, const ServeOptions& options) {
-  return EnvoyMethod(*worker.limiter, {.shadow_mode = options.descriptors.shadow_mode,
-                                       .dynamic_metadata = options.descriptors.dynamic_metadata,
+  return EnvoyMethod(*worker.limiter, {.dynamic_metadata = options.descriptors.dynamic_metadata,
                                        .header_names = options.descriptors.header_names});
 }
 
@@ -51,9 +50,7 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
     : options_(options),
       main_loop_(main_loop),
       thread_count_(options.threads > 0 ? options.threads : UsableCpus()),
-      telemetry_(clock_, {.workers = thread_count_,
-                          .history_bytes = HistoryBytes(options),
-                          .global_shadow_mode = options.descriptors.shadow_mode}),
+      telemetry_(clock_, {.workers = thread_count_, .history_bytes = HistoryBytes(options)}),
       memory_(clock_, options.max_memory_bytes - HistoryBytes(options)),
       watcher_(options.config, {.merge_domains = options.descriptors.merge_domains,
                                 .calendar_months = options.descriptors.calendar_months}) {}
@@ -113,9 +110,10 @@ void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
     } else {
       worker.store = std::make_unique<PrefetchingStore>(worker.loop, memory_);
     }
-    worker.limiter =
-        std::make_unique<Limiter>(*worker.store, clock_, &telemetry_.NewObserver(), config,
-                                  Limiter::Options{.quota_mode = options_.descriptors.quota_mode});
+    worker.limiter = std::make_unique<Limiter>(
+        *worker.store, clock_, &telemetry_.NewObserver(), config,
+        Limiter::Options{.quota_mode = options_.descriptors.quota_mode,
+                         .shadow_mode = options_.descriptors.shadow_mode});
   };
   workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);
 }

@@ -60,6 +60,8 @@ cc_library(
         "exposition.h",
         "metrics.cc",
         "metrics.h",
+        "open_leases.cc",
+        "open_leases.h",
         "refusal_log.cc",
         "refusal_log.h",
         "rules_status.h",

@@ -167,13 +167,14 @@ std::string NameOf(const CallerId& caller) {
 
 void RecordUsage(const Decision& decision, History::Recorder& recorder) {
   if (decision.domain->policy != nullptr) {
-    recorder.Add(OneCall(CallerOf(decision, 0), decision.admitted(), LimitToChart(decision)));
+    recorder.Add(
+        OneCall(CallerOf(decision, 0), decision.transaction.admitted, LimitToChart(decision)));
     return;
   }
   for (size_t i = 0; i < decision.rules.size(); ++i) {
     const Charge& charge = decision.charge(i);
     if (charge.action == Action::kRefund) continue;
-    recorder.Add(OneCall(CallerOf(decision, i), decision.admitted(), &charge.limit));
+    recorder.Add(OneCall(CallerOf(decision, i), decision.transaction.admitted, &charge.limit));
   }
 }
 

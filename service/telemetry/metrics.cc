@@ -60,8 +60,8 @@ void WriteRule(const Listing& domain, const Rule& rule, const RuleCounters& tall
   write(kDecisions, kHelp, "allowed", tally.allowed);
   write(kDecisions, kHelp, "refused", tally.refused);
   if (rule.shadow || tally.shadow_refused > 0) {
-    write("penstock_rule_shadow_refusals_total", "Calls that a shadow rule would have refused.", "",
-          tally.shadow_refused);
+    write("penstock_rule_shadow_refusals_total",
+          "Calls that a rule would have refused, but for shadow mode.", "", tally.shadow_refused);
   }
   write("penstock_rule_near_limit_total", "Calls allowed with under a fifth of the limit left.", "",
         tally.near_limit);
@@ -69,6 +69,10 @@ void WriteRule(const Listing& domain, const Rule& rule, const RuleCounters& tall
     write("penstock_rule_skipped_total",
           "Calls that lacked the address, attribute or lease that a rule needs.", "",
           tally.skipped);
+    if (tally.late_releases > 0) {
+      write("penstock_rule_late_releases_total", "Requests that outlasted the lease of their slot.",
+            "", tally.late_releases);
+    }
   }
 }
 
@@ -169,7 +173,10 @@ void WriteReferenceMetrics(const RulesStatus& status, const Tallies& tallies, Ex
   out.Counter("penstock_metric_values_left_out_total",
               "Descriptors counted under their rule's name because there were too many values.", {},
               Real(process.values_left_out));
-  const int64_t rejected = std::reduce(process.rejections.begin(), process.rejections.end());
+  // The reasons from this one on arise only under a policy.
+  const int64_t rejected =
+      std::reduce(process.rejections.begin(),
+                  process.rejections.begin() + static_cast<int>(Rejection::kUnknownMeter));
   out.Untyped("ratelimit_service_total_requests", "Calls other than those that a policy decided.",
               {{"grpc_method", "ShouldRateLimit"}},
               Real(process.descriptor_calls + rejected + process.store_errors));

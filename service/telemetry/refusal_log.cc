@@ -24,10 +24,11 @@ void RefusalLog::Sample(const Decision& decision, size_t charge) {
   if (decision.domain->policy != nullptr && !decision.match.caller.label.empty()) {
     more += Field("label", decision.match.caller.label);
   }
-  if (!rule.shadow && decision.retry_after != kNever) {
+  const bool shadow = rule.shadow || decision.shadow_mode;
+  if (!shadow && decision.retry_after != kNever) {
     more += Field("retry_after_seconds", CeilSeconds(decision.retry_after));
   }
-  LOG(INFO) << (rule.shadow ? "A shadow rule would refuse a call" : "Refused a call")
+  LOG(INFO) << (shadow ? "A shadow rule would refuse a call" : "Refused a call")
             << Field("domain", decision.domain->name) << Field("rule", rule.name)
             << Field("limit", FormatRate(decision.charge(charge).limit))
             << Field("caller", NameOf(CallerOf(decision, charge))) << more;

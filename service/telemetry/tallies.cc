@@ -12,7 +12,8 @@ static_assert(static_cast<size_t>(Purpose::kReset) + 1 == kOperationNames.size()
                   Purpose::kCall == Purpose(),
               "Operations are indexed by purpose, with the sandbox in the place of calls");
 
-static_assert(static_cast<size_t>(Rejection::kJsonTooLarge) + 1 == kRejectionNames.size());
+static_assert(static_cast<size_t>(Rejection::kRefundWithoutChargedAt) + 1 ==
+              kRejectionNames.size());
 
 // Use above this is near the limit: four fifths, rounded down.
 int64_t NearThreshold(const Limit& limit) { return limit.count * 4 / 5; }
@@ -20,21 +21,6 @@ int64_t NearThreshold(const Limit& limit) { return limit.count * 4 / 5; }
 bool IsNear(const Limit& limit, const Outcome& outcome) {
   const bool queues = limit.algorithm == Algorithm::kLeakyBucket;
   return outcome.remaining * 5 < (queues ? limit.queue : FullBalance(limit));
-}
-
-bool WasTaken(const Charge& charge, const Outcome& outcome, bool admitted) {
-  switch (charge.action) {
-    case Action::kTakeAlways:
-      return true;
-    case Action::kTakeUnlessInDebt:
-      return outcome.remaining + charge.cost >= 0;
-    case Action::kTakeIfItFits:
-      return outcome.fits;
-    case Action::kTakeIfAdmitted:
-      return outcome.fits && admitted;
-    default:
-      return false;
-  }
 }
 
 // A charge that crosses the limit is over it by its excess alone, and none of it is within.
@@ -45,7 +31,7 @@ HitTally HitsOf(const Decision& decision, size_t index) {
 
   const int64_t limit = charge.limit.count;
   const int64_t used = limit - outcome.remaining;
-  const int64_t before = WasTaken(charge, outcome, decision.admitted()) ? used - charge.cost : used;
+  const int64_t before = outcome.taken ? used - charge.cost : used;
   const int64_t after = before + charge.cost;
   const int64_t near = std::min(after, limit) - std::max(before, NearThreshold(charge.limit));
   HitTally hits = {.total = charge.cost, .near_limit = std::max<int64_t>(near, 0)};
@@ -58,8 +44,10 @@ HitTally HitsOf(const Decision& decision, size_t index) {
   return hits;
 }
 
-void CountVerdict(const Rule& rule, bool fits, bool near, bool admitted, RuleCounters& tally) {
-  if (!fits && rule.shadow) {
+void CountVerdict(const Rule& rule, bool fits, bool near, const Decision& decision,
+                  RuleCounters& tally) {
+  const bool admitted = decision.transaction.admitted;
+  if (!fits && (rule.shadow || (!admitted && decision.shadow_mode))) {
     ++tally.shadow_refused;
   } else if (!fits && !admitted) {
     ++tally.refused;
@@ -93,6 +81,7 @@ RuleCounters& RuleCounters::operator+=(const RuleCounters& other) {
   near_limit += other.near_limit;
   shadow_refused += other.shadow_refused;
   skipped += other.skipped;
+  late_releases += other.late_releases;
   hits += other.hits;
   return *this;
 }
@@ -139,21 +128,35 @@ void WorkerTallies::Count(const Decision& decision) {
     ++process.operations[static_cast<size_t>(decision.purpose)];
   } else {
     ++process.store_errors;
+    return;
+  }
+  for (size_t i = 0; i < decision.rules.size(); ++i) {
+    if (IsSlot(decision.charge(i).limit)) CountSlot(decision, i);
+  }
+}
+
+void WorkerTallies::CountSlot(const Decision& decision, size_t index) {
+  const Charge& charge = decision.charge(index);
+  const bool fits = decision.outcome(index).fits;
+  const Micros now = decision.transaction.decided_at;
+  if (decision.purpose == Purpose::kRelease) {
+    if (leases_.RemoveAndTellIfLate(charge, now) && !fits) {
+      ++tallies_.rules[decision.rules[index]->id].late_releases;
+    }
+  } else if (fits && (decision.charged() || decision.purpose == Purpose::kRenew)) {
+    leases_.Add(charge, now);
   }
 }
 
 void WorkerTallies::CountCall(const Decision& decision) {
-  bool allowed = decision.admitted();
+  const bool allowed = decision.admitted();
   bool matched = !decision.rules.empty();
   if (decision.domain->policy != nullptr) {
     CountPolicyRules(decision);
   } else {
     CountDescriptors(decision);
     ++tallies_.process.descriptor_calls;
-    if (global_shadow_mode_ && !allowed) {
-      ++tallies_.process.globally_shadowed;
-      allowed = true;
-    }
+    if (allowed && !decision.transaction.admitted) ++tallies_.process.globally_shadowed;
     matched = matched || std::ranges::any_of(decision.descriptors, &Decision::Descriptor::rule);
   }
   DomainTally& domain = tallies_.domains[DomainId(*decision.domain)];
@@ -171,7 +174,7 @@ void WorkerTallies::CountPolicyRules(const Decision& decision) {
       fits = fits && decision.outcome(i).fits;
       near = near || IsNear(decision.charge(i).limit, decision.outcome(i));
     }
-    CountVerdict(*rule, fits, near, decision.admitted(), tallies_.rules[rule->id]);
+    CountVerdict(*rule, fits, near, decision, tallies_.rules[rule->id]);
   }
   for (const Rule* rule : decision.match.skipped) ++tallies_.rules[rule->id].skipped;
 }
@@ -188,7 +191,7 @@ void WorkerTallies::CountDescriptors(const Decision& decision) {
     const Charge& charge = decision.charge(index);
     if (charge.action == Action::kRefund) continue;
     const Outcome& outcome = decision.outcome(index);
-    CountVerdict(rule, outcome.fits, IsNear(charge.limit, outcome), decision.admitted(), tally);
+    CountVerdict(rule, outcome.fits, IsNear(charge.limit, outcome), decision, tally);
   }
 }
 

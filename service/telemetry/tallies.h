@@ -13,6 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "service/limiter/decision.h"
 #include "service/limiter/observer.h"
+#include "service/telemetry/open_leases.h"
 
 namespace penstock {
 
@@ -37,6 +38,8 @@ struct RuleCounters {
   // Allowed, with under a fifth of the limit left.
   int64_t near_limit = 0;
   int64_t skipped = 0;
+  // Releases that came after their lease had ended.
+  int64_t late_releases = 0;
   // Except those in a ValueTally.
   HitTally hits;
 
@@ -69,9 +72,10 @@ inline constexpr std::array<std::string_view, 8> kOperationNames = {
     "sandbox", "peek", "report", "refund", "release", "renew", "inspect", "reset"};
 
 // In the order of Rejection.
-inline constexpr std::array<std::string_view, 6> kRejectionNames = {
-    "unknown_domain",      "malformed",       "too_many_descriptors",
-    "too_many_attributes", "batch_too_large", "json_too_large"};
+inline constexpr std::array<std::string_view, 9> kRejectionNames = {
+    "unknown_domain",      "malformed",        "too_many_descriptors",
+    "too_many_attributes", "batch_too_large",  "json_too_large",
+    "unknown_meter",       "unmatched_report", "refund_without_charged_at"};
 
 struct ProcessTally {
   int64_t store_errors = 0;
@@ -112,8 +116,7 @@ class WorkerTallies {
  public:
   static constexpr size_t kMaxValueSeries = 1000;
 
-  // With `global_shadow_mode`, calls that descriptor files refuse count as allowed.
-  explicit WorkerTallies(bool global_shadow_mode) : global_shadow_mode_(global_shadow_mode) {}
+  explicit WorkerTallies(OpenLeases& leases) : leases_(leases) {}
 
   void Count(const Decision& decision);
   void CountRejection(Rejection reason);
@@ -125,12 +128,13 @@ class WorkerTallies {
 
  private:
   void CountCall(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountSlot(const Decision& decision, size_t index) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountPolicyRules(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountDescriptors(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   HitTally* HitsByValue(const Decision& decision, const Decision::Descriptor& descriptor)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const bool global_shadow_mode_;
+  OpenLeases& leases_;
   mutable absl::Mutex mutex_;
   Tallies tallies_ ABSL_GUARDED_BY(mutex_);
 };

@@ -138,6 +138,7 @@ struct Telemetry::State {
   const Clock& clock;
   const Options options;
   History history;
+  OpenLeases leases;
   Collectors collectors;
   std::atomic<int> waiting_requests = 0;
 
@@ -160,7 +161,7 @@ Telemetry::~Telemetry() {
 Observer& Telemetry::NewObserver() {
   History::Recorder& recorder = state_->history.NewRecorder();
   const absl::MutexLock lock(state_->mutex);
-  return state_->observers.emplace_back(recorder, state_->options.global_shadow_mode);
+  return state_->observers.emplace_back(recorder, state_->leases);
 }
 
 void Telemetry::OnRulesLoaded(std::shared_ptr<const RuleSet> rules) {

@@ -28,8 +28,6 @@ class Telemetry {
     int workers = 1;
     // All that usage history may hold. It is touched only as callers arrive.
     size_t history_bytes = size_t{32} << 20;
-    // Whether descriptor files' refusals are turned into admissions.
-    bool global_shadow_mode = false;
   };
 
   // Called at each scrape, on any thread but never on two at once.

@@ -14,8 +14,8 @@ namespace penstock {
 // Gives one limiter's decisions to its counters, the usage history and the refusal log.
 class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
  public:
-  WorkerObserver(History::Recorder& recorder, bool global_shadow_mode)
-      : recorder_(recorder), tallies_(global_shadow_mode) {}
+  WorkerObserver(History::Recorder& recorder, OpenLeases& leases)
+      : recorder_(recorder), tallies_(leases) {}
 
   bool WantsTiming() override { return decisions_++ % kTimeOneIn == 0; }
 

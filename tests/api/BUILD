@@ -17,6 +17,8 @@ unit_test(
     srcs = [
         "descriptor_file_test.cc",
         "policy_test.cc",
+        "refund_and_report_test.cc",
+        "shadow_and_named_test.cc",
         "sidecar.cc",
         "sidecar.h",
     ],

@@ -147,7 +147,7 @@ TEST(DescriptorFile, KeepsOverridesOfDifferentUnitsApart) {
 }
 
 TEST(DescriptorFile, HonoursTheGlobalModes) {
-  Sidecar shadow(FiveAMinute(), {.shadow_mode = true});
+  Sidecar shadow(FiveAMinute(), {}, {.shadow_mode = true});
   EXPECT_EQ(Passes(shadow, 9), 9);
   EXPECT_EQ(shadow.Envoy({{"user", "u"}}).statuses(0).code(), EnvoyResponse::OVER_LIMIT);
 

@@ -244,8 +244,9 @@ TEST(Reported, NoTrialOfALowerLimit) {
 
 TEST(Reload, KeepsUseAcrossAChangeOfPlanOrOrder) {
   const auto policy = [](std::string_view plan, std::string_view first_rule) {
-    return absl::StrCat("plans: {small: {limit: 2/minute}, large: {limit: 5/minute}}\ndefault_plan: ",
-                        plan, "\nrules: [", first_rule, "{name: key, per: [key], limit: plan}]");
+    return absl::StrCat(
+        "plans: {small: {limit: 2/minute}, large: {limit: 5/minute}}\ndefault_plan: ", plan,
+        "\nrules: [", first_rule, "{name: key, per: [key], limit: plan}]");
   };
   Sidecar sidecar(policy("small", ""));
   EXPECT_EQ(sidecar.Passes(3), 2);
@@ -261,6 +262,9 @@ TEST(Envoy, PoolsDescriptorsAndTakesTheLargestCost) {
   request.set_hits_addend(10);
   EXPECT_EQ(sidecar.Envoy(request).statuses(0).limit_remaining(), 87);
   request.mutable_descriptors(0)->set_is_negative_hits(true);
+  auto& charged_at = *request.mutable_descriptors(0)->add_entries();
+  charged_at.set_key("charged_at");
+  charged_at.set_value(absl::StrCat(ManualClock::kDefaultStart.count()));
   EXPECT_EQ(sidecar.Envoy(request).statuses(0).limit_remaining(), 90);
 }
 

@@ -20,13 +20,18 @@ Config ConfigOf(const std::string& rules) {
 }  // namespace
 
 Sidecar::Sidecar(const std::string& rules, EnvoyOptions envoy, Limiter::Options options)
-    : limiter_(store_, clock, nullptr, ConfigOf(rules), options),
-      methods_(NativeMethods(limiter_)) {
+    : limiter_(store_, clock, this, ConfigOf(rules), options), methods_(NativeMethods(limiter_)) {
   methods_.push_back(
       {.path = "/Envoy", .handler = EnvoyMethod(limiter_, std::move(envoy)).handler});
 }
 
 void Sidecar::Reload(const std::string& rules) { limiter_.SetConfig(ConfigOf(rules)); }
+
+void Sidecar::SetOverride(std::string_view key, const Override& change) {
+  auto overrides = std::make_shared<Overrides>();
+  (*overrides)["api"][Digest::Of(key)] = change;
+  limiter_.SetConfig({.rules = limiter_.config().rules, .overrides = std::move(overrides)});
+}
 
 Sidecar& Sidecar::At(Micros since_start) {
   clock.Advance(ManualClock::kDefaultStart + since_start - clock.Now().steady);

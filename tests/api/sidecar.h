@@ -23,12 +23,14 @@ using Entries = std::vector<std::pair<std::string, std::string>>;
 
 // Both gRPC services over the real rules, limiter and store, on a manual clock
 // that starts with a UTC day. Requests are written in Protobuf's text format.
-class Sidecar {
+class Sidecar : private Observer {
  public:
   explicit Sidecar(const std::string& rules, EnvoyOptions envoy = {},
                    Limiter::Options options = {});
 
   void Reload(const std::string& rules);
+  // For a key of the domain `api`, in place of any earlier override.
+  void SetOverride(std::string_view key, const Override& change);
   Sidecar& At(Micros since_start);
 
   // Of penstock.v1.RateLimiter, or "Envoy".
@@ -57,9 +59,15 @@ class Sidecar {
   Micros max_hold = kNever;
   // Of the last reply.
   Micros hold{};
+  // Of the last decision.
+  std::vector<Charge> charges;
+  std::vector<Rejection> rejections;
 
  private:
   static std::string Serialise(const std::string& text, google::protobuf::Message& request);
+
+  void OnDecision(const Decision& decision) override { charges = decision.transaction.charges; }
+  void OnRejected(Rejection reason) override { rejections.push_back(reason); }
 
   MemoryStore store_{clock, 1 << 20};
   Limiter limiter_;

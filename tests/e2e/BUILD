@@ -20,6 +20,7 @@ MORE_DATA = {
         "browser.py",
         "//tests/telemetry:dashboard_demo",
     ],
+    "end_of_request_test.py": ["//docs:envoy.md"],
     "metrics_test.py": ["//tests/telemetry:promlint_sources"],
 }
 

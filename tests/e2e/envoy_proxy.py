@@ -1,9 +1,15 @@
-"""Runs a real Envoy."""
+"""Runs a real Envoy, with a small upstream and client for the shipped example."""
 
 import contextlib
+import http.client
+import http.server
 import json
 import os
+import pathlib
 import subprocess
+import threading
+
+import yaml
 
 from tests.e2e import harness
 
@@ -20,3 +26,79 @@ def running_envoy(config, port):
             yield
         finally:
             envoy.kill()
+
+
+class Upstream(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Length", "0")
+        # A request says which headers its response should have.
+        for name, value in self.headers.items():
+            if name.startswith("respond-"):
+                self.send_header(name.removeprefix("respond-"), value)
+        self.end_headers()
+
+    def do_POST(self):
+        """An import lasts until the test ends it."""
+        self.server.imports_begun.release()
+        self.server.imports_to_end.acquire(timeout=harness.PATIENCE)
+        self.do_GET()
+
+    def log_message(self, *_):
+        pass
+
+
+class Client:
+    def __init__(self, port, source="127.0.0.1"):
+        self.connection = http.client.HTTPConnection(
+            "127.0.0.1", port, timeout=harness.PATIENCE, source_address=(source, 0)
+        )
+
+    def send(self, key, path="/v1/links", method="GET", **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        if key is not None:
+            headers["Authorization"] = f"Bearer {key}"
+        self.connection.request(method, path, headers=headers)
+        response = self.connection.getresponse()
+        response.body = response.read()
+        assert response.status in (200, 429)
+        return response
+
+    def until_refused(self, send, most):
+        """Every response, up to and including the first refusal."""
+        responses = []
+        while not responses or responses[-1].status == 200:
+            assert len(responses) < most, "nothing was refused"
+            responses.append(send(len(responses)))
+        return responses
+
+
+@contextlib.contextmanager
+def example_envoy(grpc_address, more_rate_limits=(), runtime=None):
+    """Envoy as examples/envoy.yaml has it. Gives its port and its upstream."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream:
+        upstream.imports_begun = threading.Semaphore(0)
+        upstream.imports_to_end = threading.Semaphore(0)
+        threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
+        port = harness.free_port()
+        text = pathlib.Path("examples/envoy.yaml").read_text()
+        more = "".join(f"\n{' ' * 28}- {json.dumps(each)}" for each in more_rate_limits)
+        for old, new in {
+            "port_value: 10000}": f"port_value: {port}}}",
+            "port_value: 8081}": f"port_value: {grpc_address.rsplit(':', 1)[1]}}}",
+            "port_value: 9000}": f"port_value: {upstream.server_port}}}",
+            # So that a busy machine admits nothing, and a failed check shows as a 500.
+            "timeout: 0.02s": "timeout: 30s\n" + " " * 22 + "failure_mode_deny: true",
+            "rate_limits:": "rate_limits:" + more,
+        }.items():
+            assert old in text
+            text = text.replace(old, new)
+        config = yaml.safe_load(text)
+        if runtime:
+            config["layered_runtime"] = {"layers": [{"name": "test", "static_layer": runtime}]}
+        with running_envoy(config, port):
+            yield port, upstream
+        upstream.shutdown()

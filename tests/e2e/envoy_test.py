@@ -2,88 +2,21 @@
 
 import concurrent.futures
 import contextlib
-import http.client
-import http.server
 import json
-import pathlib
-import threading
 
 import pytest
-import yaml
 
 from tests.e2e import harness
-from tests.e2e.envoy_proxy import running_envoy
+from tests.e2e.envoy_proxy import Client, example_envoy
+from tests.e2e.web import fetch
 
 ANALYTICS = "/v1/analytics/timeseries?interval=second"
 
 
-class Upstream(http.server.BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_GET(self):
-        self.send_response(200)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-    def do_POST(self):
-        """An import lasts until the test ends it."""
-        self.server.imports_begun.release()
-        self.server.imports_to_end.acquire(timeout=harness.PATIENCE)
-        self.do_GET()
-
-    def log_message(self, *_):
-        pass
-
-
-class Client:
-    def __init__(self, port, source="127.0.0.1"):
-        self.connection = http.client.HTTPConnection(
-            "127.0.0.1", port, timeout=harness.PATIENCE, source_address=(source, 0)
-        )
-
-    def send(self, key, path="/v1/links", method="GET", **headers):
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        if key is not None:
-            headers["Authorization"] = f"Bearer {key}"
-        self.connection.request(method, path, headers=headers)
-        response = self.connection.getresponse()
-        response.body = response.read()
-        assert response.status in (200, 429)
-        return response
-
-    def until_refused(self, send, most):
-        """Every response, up to and including the first refusal."""
-        responses = []
-        while not responses or responses[-1].status == 200:
-            assert len(responses) < most, "nothing was refused"
-            responses.append(send(len(responses)))
-        return responses
-
-
 @contextlib.contextmanager
 def stack(policy, transport="fast"):
-    with (
-        harness.Server(policy, transport=transport) as server,
-        http.server.ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream,
-    ):
-        upstream.imports_begun = threading.Semaphore(0)
-        upstream.imports_to_end = threading.Semaphore(0)
-        threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
-        port = harness.free_port()
-        config = pathlib.Path("examples/envoy.yaml").read_text()
-        for old, new in {
-            "port_value: 10000}": f"port_value: {port}}}",
-            "port_value: 8081}": f"port_value: {server.grpc.rsplit(':', 1)[1]}}}",
-            "port_value: 9000}": f"port_value: {upstream.server_port}}}",
-            # So that a busy machine admits nothing, and a failed check shows as a 500.
-            "timeout: 0.02s": "timeout: 30s\n" + " " * 22 + "failure_mode_deny: true",
-        }.items():
-            assert old in config
-            config = config.replace(old, new)
-        with running_envoy(yaml.safe_load(config), port):
-            yield port, upstream
-        upstream.shutdown()
+    with harness.Server(policy, transport=transport) as server, example_envoy(server.grpc) as envoy:
+        yield envoy
 
 
 def slowed_policy():
@@ -162,6 +95,18 @@ def test_leaving_out_the_key_and_forging_the_address_escapes_nothing(proxy):
     )
     assert len(responses) == 121
     assert Client(proxy[0], "127.0.0.5").send(None).status == 200
+
+
+def test_two_different_keys_are_refused_and_other_spellings_are_one_key(proxy):
+    def send(*values):
+        headers = [("Authorization", value) for value in values]
+        return fetch(f"127.0.0.1:{proxy[0]}", "/", headers, source="127.0.0.7")
+
+    refusal = send("Bearer spelt", "Bearer other")
+    assert (refusal.status, refusal.json()["error"]) == (429, "ambiguous_request")
+    spellings = ["Bearer spelt", "Token spelt", "token  spelt", "spelt"]
+    left = [send(each).headers["X-RateLimit-Remaining"] for each in spellings]
+    assert left == ["59", "58", "57", "56"]
 
 
 def test_odd_bytes_and_long_values_are_counted(proxy):

@@ -22,8 +22,10 @@ inline std::shared_ptr<const RuleSet> MustCompile(std::string_view text) {
 
 // A real limiter on one rule file and a manual clock, with telemetry listening.
 struct ObservedLimiter {
-  explicit ObservedLimiter(std::string_view rules, Telemetry::Options options = {})
-      : telemetry(clock, options), limiter(store, clock, &telemetry.NewObserver(), {}, {}) {
+  explicit ObservedLimiter(std::string_view rules, Telemetry::Options options = {},
+                           Limiter::Options limiter_options = {})
+      : telemetry(clock, options),
+        limiter(store, clock, &telemetry.NewObserver(), {}, limiter_options) {
     Load(rules);
   }
 

@@ -185,10 +185,33 @@ TEST(MetricsTest, SeriesAreBoundedWhateverCallersSend) {
 }
 
 TEST(MetricsTest, GlobalShadowModeAllowsWhatRulesRefuse) {
-  ObservedLimiter observed(kDescriptors, {.global_shadow_mode = true});
+  ObservedLimiter observed(kDescriptors, {}, {.shadow_mode = true});
   observed.Hit({{.name = "user", .value = "u"}}, {.cost = 11});
   EXPECT_EQ(Value(observed, "ratelimit_service_global_shadow_mode"), 1);
   EXPECT_EQ(Value(observed, R"(penstock_decisions_total{domain="edge",verdict="allowed"})"), 1);
+}
+
+TEST(MetricsTest, ShadowModeShowsWhatAPolicyWouldRefuse) {
+  ObservedLimiter observed("domain: api\nrules: [{name: r, per: [key], limit: 2/hour}]", {},
+                           {.shadow_mode = true});
+  observed.Ask({.call = {.key = "k"}}, 5);
+  EXPECT_EQ(Value(observed, R"(penstock_decisions_total{domain="api",verdict="allowed"})"), 5);
+  EXPECT_EQ(Value(observed, R"(penstock_rule_shadow_refusals_total{domain="api",rule="r"})"), 3);
+}
+
+TEST(MetricsTest, AReleaseIsLateOnlyIfItsSlotWasHeldAndRanOut) {
+  ObservedLimiter observed("domain: api\nrules: [{name: r, per: [key], concurrent: 1, lease: 9s}]");
+  const auto ask = [&](Purpose purpose, int64_t lease) {
+    observed.Ask({.call = {.key = "k"}, .purpose = purpose, .lease = lease});
+  };
+  ask(Purpose::kCall, 1);
+  ask(Purpose::kRelease, 1);
+  ask(Purpose::kCall, 2);
+  // Refused.
+  ask(Purpose::kCall, 3);
+  observed.clock.Advance(std::chrono::seconds(9));
+  for (const int64_t lease : {1, 2, 2, 3, 4}) ask(Purpose::kRelease, lease);
+  EXPECT_EQ(Value(observed, R"(penstock_rule_late_releases_total{domain="api",rule="r"})"), 1);
 }
 
 TEST(MetricsTest, ACollectorIsHeardWhileItIsRegistered) {

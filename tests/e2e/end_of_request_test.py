@@ -1,0 +1,214 @@
+"""Hang-ups, refunds and reports behind a real Envoy, with the example and the docs' recipes."""
+
+import contextlib
+import pathlib
+import re
+import selectors
+import socket
+import threading
+
+import pytest
+import yaml
+
+from tests.e2e import harness
+from tests.e2e.envoy_proxy import Client, example_envoy
+from tests.e2e.harness import Server, wait_until
+from tests.e2e.valkey import Valkey
+
+RELEASES = 'penstock_operations_total{operation="release"}'
+ALLOWED = 'penstock_decisions_total{domain="api",verdict="allowed"}'
+IMPORT = b"POST /v1/bulk-import HTTP/1.1\r\nHost: api\r\nAuthorization: Bearer demo-pro\r\n\r\n"
+
+
+class Wire:
+    """Carries Envoy's connections to Penstock, and can hold back either direction."""
+
+    DATA, RST_STREAM = 0, 3
+
+    def __init__(self, target):
+        self._target = ("127.0.0.1", int(target.rsplit(":", 1)[1]))
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self.holding = None
+        self._from_envoy = {}
+        self._running = True
+        self._thread = threading.Thread(target=self._run)
+        self._thread.start()
+
+    def close(self):
+        self._running = False
+        self._thread.join()
+
+    def frames_from_envoy(self, kind):
+        count = 0
+        for data in list(self._from_envoy.values()):
+            at = len(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+            while at + 9 <= len(data):
+                count += data[at + 3] == kind
+                at += 9 + int.from_bytes(data[at : at + 3], "big")
+        return count
+
+    def _run(self):
+        with selectors.DefaultSelector() as selector, contextlib.ExitStack() as sockets:
+            selector.register(sockets.enter_context(self._listener), selectors.EVENT_READ)
+            held = []
+            while self._running:
+                for key, _ in selector.select(0.02):
+                    if key.fileobj is self._listener:
+                        envoy = sockets.enter_context(self._listener.accept()[0])
+                        server = sockets.enter_context(socket.create_connection(self._target))
+                        selector.register(envoy, selectors.EVENT_READ, ("checks", server))
+                        selector.register(server, selectors.EVENT_READ, ("replies", envoy))
+                        continue
+                    data = b""
+                    with contextlib.suppress(ConnectionError):
+                        data = key.fileobj.recv(1 << 16)
+                    if not data:
+                        selector.unregister(key.fileobj)
+                    elif key.data[0] == "checks":
+                        self._from_envoy[key.fd] = self._from_envoy.get(key.fd, b"") + data
+                    held.append((*key.data, data))
+                holding, due = self.holding, {}
+                for direction, peer, data in held:
+                    if direction != holding:
+                        due[peer] = due.get(peer, b"") + data
+                held = [each for each in held if each[0] == holding]
+                for peer, data in due.items():
+                    with contextlib.suppress(ConnectionError):
+                        peer.sendall(data)
+
+
+@pytest.fixture(params=["memory", "valkey"])
+def store(request):
+    if request.param == "memory":
+        yield {}
+        return
+    with Valkey() as valkey:
+        yield {"store": valkey.url, "store_timeout": "30s"}
+
+
+def hang_up_five_times(server, wire, port, holding):
+    wire.holding = holding
+    with contextlib.ExitStack() as clients:
+        for _ in range(5):
+            clients.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(IMPORT)
+        wait_until(lambda: wire.frames_from_envoy(Wire.DATA) == 5, "the checks")
+        if holding == "replies":
+            wait_until(lambda: server.metrics()[ALLOWED] == 5, "the replies")
+            assert not server.allows(key="demo-pro", endpoint="POST /v1/bulk-import")
+    wait_until(lambda: wire.frames_from_envoy(Wire.RST_STREAM) == 5, "the cancels")
+    wire.holding = None
+
+
+def expect_five_free_slots(server):
+    def take():
+        return server.allows(key="demo-pro", endpoint="POST /v1/bulk-import")
+
+    for _ in range(5):
+        wait_until(take, "a free slot")
+    assert not take()
+
+
+@pytest.mark.parametrize(
+    ("transport", "holding"), [("fast", "checks"), ("fast", "replies"), ("grpc", "checks")]
+)
+def test_clients_that_hang_up_during_their_check_hold_no_slot(store, transport, holding):
+    with (
+        Server(transport=transport, **store) as server,
+        contextlib.closing(Wire(server.grpc)) as wire,
+        example_envoy(wire.address) as (port, _),
+    ):
+        hang_up_five_times(server, wire, port, holding)
+        if transport == "fast":
+            wait_until(lambda: server.metrics()[RELEASES] == 5, "the slots to be freed")
+        expect_five_free_slots(server)
+        assert wire.frames_from_envoy(Wire.DATA) == 5, "Envoy made an end-of-stream call"
+
+
+def test_an_envoy_that_cancels_with_no_error_frees_its_slots_too():
+    as_older_versions = {"envoy.reloadable_features.reset_with_error": False}
+    with (
+        Server() as server,
+        contextlib.closing(Wire(server.grpc)) as wire,
+        example_envoy(wire.address, runtime=as_older_versions) as (port, _),
+    ):
+        hang_up_five_times(server, wire, port, "replies")
+        expect_five_free_slots(server)
+
+
+def test_a_request_that_outlasts_its_lease_is_counted():
+    policy = harness.EXAMPLE_POLICY.read_text().replace("lease: 15m", "lease: 1s")
+    late = 'penstock_rule_late_releases_total{domain="api",rule="bulk-import"}'
+    with Server(policy) as server, example_envoy(server.grpc) as (port, upstream):
+        assert "route's timeout" in harness.penstock("validate", server.config).stdout
+        assert Client(port).send("demo-pro").status == 200
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(IMPORT)
+            assert upstream.imports_begun.acquire(timeout=harness.PATIENCE)
+            peek = {"key": "demo-pro", "endpoint": "POST /v1/bulk-import", "peek": True}
+            wait_until(lambda: server.check(**peek).remaining == 5, "the lease to end")
+            upstream.imports_to_end.release()
+            wait_until(lambda: server.metrics()[RELEASES] == 2, "the releases")
+        assert server.metrics()[late] == 1
+
+
+def recipe(heading):
+    """The descriptors that docs/envoy.md gives under a heading."""
+    page = pathlib.Path("docs/envoy.md").read_text()
+    return yaml.safe_load(re.search(rf"### {heading}\n.*?```yaml\n(.*?)```", page, re.S)[1])
+
+
+FIVE = """
+domain: api
+rules:
+  - {name: five, per: [key], limit: 5/year, algorithm: sliding_log}
+  - {name: tokens, per: [key], when: {endpoint: /chat}, limit: 100/year, meter: tokens}
+"""
+
+
+class Caller:
+    """Sends each request once the end-of-stream call of the one before has been decided."""
+
+    def __init__(self, server, port):
+        self._server, self._client, self._sent = server, Client(port), 0
+
+    def passes(self, count, path="/", **headers):
+        passed = 0
+        for _ in range(count):
+            passed += self._client.send("k", path, **headers).status == 200
+            self._sent += 1
+            wait_until(lambda: self._server.metrics()[RELEASES] == self._sent)
+        return passed
+
+
+def test_the_refund_recipe_gives_back_what_the_upstream_says(store):
+    with Server(FIVE, **store) as server, example_envoy(server.grpc, recipe("Refunds")) as envoy:
+        caller = Caller(server, envoy[0])
+        assert caller.passes(8, respond_x_refund="1") == 8
+        assert caller.passes(8, x_refund="1", charged_at="1799000000000000") == 5
+
+
+@pytest.mark.parametrize("copies_charged_at", [True, False])
+def test_a_refund_after_each_429_earns_nothing(copies_charged_at):
+    ask, refund = recipe("Refunds")
+    refund["hits_addend"]["format"] = "%RESP(x-ratelimit-limit)%"
+    if copies_charged_at:
+        # Refunds a refusal, which has this header, and nothing else.
+        refund["hits_addend"]["format"] = "%RESP(retry-after)%"
+        refund["actions"][-1]["metadata"]["skip_if_absent"] = True
+    else:
+        refund["actions"].pop()
+    with Server(FIVE) as server, example_envoy(server.grpc, [ask, refund]) as (port, _):
+        assert Caller(server, port).passes(20) == 5
+        ignored = 'penstock_rejected_requests_total{reason="refund_without_charged_at"}'
+        assert server.metrics()[ignored] == (15 if copies_charged_at else 20)
+        assert wait_until(lambda: server.logged("Ignored a refund from Envoy"))
+
+
+def test_the_report_recipe_charges_its_meter_or_says_why_not():
+    with Server(FIVE) as server, example_envoy(server.grpc, recipe("Reports")) as (port, _):
+        caller = Caller(server, port)
+        assert caller.passes(1, "/other", respond_x_tokens_used="60") == 1
+        assert server.metrics()['penstock_rejected_requests_total{reason="unmatched_report"}'] == 1
+        assert wait_until(lambda: server.logged("matches no rule of meter"))
+        assert caller.passes(3, "/chat", respond_x_tokens_used="60") == 2
