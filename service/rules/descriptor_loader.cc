@@ -155,7 +155,7 @@ DescriptorRule DescriptorLoader::MakeRule(FileReader& reader, const WrittenRateL
   DigestBuilder id;
   id.Add(model_->domain_id);
   for (const WrittenDescriptor* level : path_) {
-    id.Add(level->key).Add(WrittenDigest(level->value).value_or(Digest::Of(level->value)));
+    id.Add(level->key).Add(level->value);
     rule.path.push_back(absl::StrCat(level->key, level->value.empty() ? "" : "_", level->value));
     rule.metric_by_value.push_back(!level->share_threshold &&
                                    (level->value_to_metric || path_.back()->detailed_metric));

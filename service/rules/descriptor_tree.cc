@@ -38,6 +38,10 @@ uint32_t FindChild(const DescriptorModel& model, const DescriptorNode& node,
     const DescriptorBranch& branch = found->second;
     const auto exact = branch.by_value.find(entry.value);
     if (exact != branch.by_value.end()) return exact->second;
+    if (!branch.by_digest.empty()) {
+      const auto by_digest = branch.by_digest.find(Digest::Of(entry.value));
+      if (by_digest != branch.by_digest.end()) return by_digest->second;
+    }
     if (!branch.wildcards.empty()) branch.wildcards.Find(entry.value, consider);
     any_value = branch.any_value;
   }

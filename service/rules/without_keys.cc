@@ -89,13 +89,15 @@ enum class Place : uint8_t {
   kElsewhere,
 };
 
-// Whether the descriptor entry's value comes from a caller. Envoy takes the values of these keys
-// from its own configuration, and Envoy Gateway repeats a key as its value. Such values stay
-// readable, so that their rules keep their names in metrics.
-bool MayBeKey(std::string_view key, std::string_view value) {
+// Whether a descriptor's value is written as it is. A pattern cannot be matched by its digest.
+// A value that no caller chose keeps its rule's name in metrics: Envoy takes some from its own
+// configuration, and Envoy Gateway repeats the key.
+bool StaysReadable(std::string_view key, std::string_view value) {
   constexpr std::array<std::string_view, 5> kSetByEnvoy = {
       "generic_key", "header_match", "query_match", "source_cluster", "destination_cluster"};
-  return value != key && std::ranges::count(kSetByEnvoy, key) == 0;
+  if (value.empty() || absl::StrContains(key, '*') || absl::StrContains(value, '*')) return true;
+  return !value.starts_with(kDigestPrefix) &&
+         (value == key || std::ranges::count(kSetByEnvoy, key) > 0);
 }
 
 class Rewriter {
@@ -161,16 +163,16 @@ class Rewriter {
     if (parent != kDescriptors || name == "metadata") return kElsewhere;
     if (name != "value") return kDescriptors;
 
+    // Of the entries that share a name, the last one counts.
     std::string_view key;
+    const YamlNode* last_value = nullptr;
     for (const YamlEntry& other : entries) {
       if (other.name == "key") key = document_.Text(*other.value);
+      if (other.name == "value") last_value = other.value;
     }
-    // A pattern cannot be matched by its digest.
-    const std::string_view value = document_.Text(*entry.value);
-    if (value.empty() || absl::StrContains(key, '*') || absl::StrContains(value, '*')) {
-      return kElsewhere;
-    }
-    return MayBeKey(key, value) || value.starts_with(kDigestPrefix) ? kDescriptorValue : kElsewhere;
+    const bool readable =
+        entry.value == last_value && StaysReadable(key, document_.Text(*last_value));
+    return readable ? kElsewhere : kDescriptorValue;
   }
 
   Digest KeyOf(const YamlNode& node) const {

@@ -10,8 +10,10 @@
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
 #include "service/server/resources.h"
+#include "service/state/saved_rules.h"
 #include "service/store/prefetching_store.h"
 #include "service/store/redis/redis_store.h"
+#include "service/store/redis/start_check.h"
 #include "service/telemetry/logging.h"
 
 namespace penstock {
@@ -25,6 +27,11 @@ constexpr Micros kShortHold = std::chrono::seconds(3);
 // Of --max-memory. Buckets get the rest.
 size_t HistoryBytes(const ServeOptions& options) {
   return std::min(options.max_memory_bytes / 8, size_t{64} << 20);
+}
+
+LoadOptions LoadOptionsOf(const ServeOptions& options) {
+  return {.merge_domains = options.descriptors.merge_domains,
+          .calendar_months = options.descriptors.calendar_months};
 }
 
 UnaryMethod EnvoyMethodOf(Worker& worker, const ServeOptions& options) {
@@ -52,21 +59,19 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
       thread_count_(options.threads > 0 ? options.threads : UsableCpus()),
       telemetry_(clock_, {.workers = thread_count_, .history_bytes = HistoryBytes(options)}),
       memory_(clock_, options.max_memory_bytes - HistoryBytes(options)),
-      watcher_(options.config, {.merge_domains = options.descriptors.merge_domains,
-                                .calendar_months = options.descriptors.calendar_months}) {}
+      watcher_(options.config, LoadOptionsOf(options),
+               [this](std::span<const RuleFile> files) { SaveGoodRules(files); }) {}
 
 absl::Status Server::Start() {
   if (absl::Status read = ReadStoreUrl(); !read.ok()) return read;
-  const LoadResult rules = watcher_.Load();
+  const absl::Status opened = OpenStateDir();
+  const LoadResult rules = LoadFirstRules();
   if (!rules.ok()) return rules.status();
-  AnnounceRules(*rules);
-  if (absl::Status opened = OpenStateDir(); !opened.ok()) return opened;
+  if (!opened.ok()) return opened;
   // A proxy admits its request at once if the port is shut. Bound now, calls wait for the state.
   absl::StatusOr<Listeners> listeners = Listeners::Bind(options_);
   if (!listeners.ok()) return listeners.status();
-  if (snapshots_ != nullptr) {
-    if (absl::Status loaded = snapshots_->Load(); !loaded.ok()) return loaded;
-  }
+  if (absl::Status loaded = LoadState(); !loaded.ok()) return loaded;
 
   StartWorkers(*rules);
   admin_.emplace(options_, *workers_, clock_, state_dir_.get(), redis_);
@@ -88,16 +93,47 @@ absl::Status Server::ReadStoreUrl() {
   }
   config->timeout = options_.store_timeout;
   redis_ = *std::move(config);
-  return absl::OkStatus();
+  return CheckStoreAtStart(*redis_);
 }
 
 absl::Status Server::OpenStateDir() {
   if (options_.state_dir == "off") return absl::OkStatus();
   auto directory = StateDir::Open(options_.state_dir);
-  if (!directory.ok()) return directory.status();
-  state_dir_ = *std::move(directory);
+  if (directory.ok()) state_dir_ = *std::move(directory);
+  return directory.status();
+}
+
+LoadResult Server::LoadFirstRules() {
+  LoadResult rules = watcher_.Load();
+  if (rules.ok()) AnnounceRules(*rules);
+  if (rules.ok() || state_dir_ == nullptr) return rules;
+
+  LoadResult saved = LoadSavedRules(*state_dir_, options_.config, LoadOptionsOf(options_));
+  if (saved.ok()) {
+    telemetry_.OnSavedRulesLoaded(*saved, rules.status());
+    LOG(ERROR) << "The rule files did not load, so the last good rules are in force"
+               << Field("error", rules.status().message());
+    return saved;
+  }
+  if (!absl::IsNotFound(saved.status())) {
+    LOG(WARNING) << "The last good rules cannot be used"
+                 << Field("error", saved.status().message());
+  }
+  return rules;
+}
+
+void Server::SaveGoodRules(std::span<const RuleFile> files) const {
+  if (state_dir_ == nullptr) return;
+  if (const absl::Status saved = SaveRules(*state_dir_, options_.config, files); !saved.ok()) {
+    LOG(ERROR) << "Cannot save a copy of the rules, for a restart that finds them broken"
+               << Field("error", saved.message());
+  }
+}
+
+absl::Status Server::LoadState() {
+  if (state_dir_ == nullptr) return absl::OkStatus();
   snapshots_ = std::make_unique<Snapshots>(*state_dir_, memory_, clock_);
-  return absl::OkStatus();
+  return snapshots_->Load();
 }
 
 void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
@@ -154,7 +190,8 @@ absl::Status Server::ServePorts(Listeners listeners) {
   const absl::StatusOr<std::string> admin = admin_->Listen(main_loop_, telemetry_);
   status.Update(NameFlag("admin", admin.status()));
   if (!status.ok()) return status;
-  LOG(INFO) << "Serving" << fields << Field("admin", *admin) << Field("threads", thread_count_);
+  LOG(INFO) << "Serving" << fields << Field("admin", *admin) << Field("threads", thread_count_)
+            << Field("max_memory_bytes", static_cast<int64_t>(options_.max_memory_bytes));
   return absl::OkStatus();
 }
 

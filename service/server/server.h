@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "absl/status/status.h"
@@ -47,6 +48,10 @@ class Server {
  private:
   absl::Status ReadStoreUrl();
   absl::Status OpenStateDir();
+  // Loads the rule files or, if they are broken, the saved copy of the last good ones.
+  LoadResult LoadFirstRules();
+  void SaveGoodRules(std::span<const RuleFile> files) const;
+  absl::Status LoadState();
   void StartWorkers(std::shared_ptr<const RuleSet> rules);
   absl::Status ServePorts(Listeners listeners);
   void OnReload(LoadResult rules);

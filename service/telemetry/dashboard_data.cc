@@ -127,6 +127,7 @@ std::string OverviewJson(const RulesStatus& status, const Tallies& tallies, Hist
                {"rule_count", rule_count},
                {"loaded_at", CeilSeconds(status.loaded_at)},
                {"warnings", warnings.first(std::min(kWarningsShown, warnings.size()))},
+               {"from_saved_copy", status.from_saved_copy},
                {"reload_error", status.error}});
 }
 

@@ -160,6 +160,9 @@ void WriteMetrics(const RulesStatus& status, const Tallies& tallies, Exposition&
   }
   out.Gauge("penstock_config_last_load_successful", "0 while the rule files have an error.", {},
             status.error.empty() ? 1 : 0);
+  out.Gauge("penstock_config_from_saved_copy",
+            "1 while the last good rules of an earlier process are in force.", {},
+            status.from_saved_copy ? 1 : 0);
   out.Gauge("penstock_config_loaded_timestamp_seconds", "When the rules in force were loaded.", {},
             Seconds(status.loaded_at));
 }

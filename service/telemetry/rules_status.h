@@ -20,6 +20,8 @@ struct RulesStatus {
   Micros loaded_at{};
   // Of the last attempt. Empty if it succeeded.
   std::string error;
+  // Whether `rules` are the last good ones from the state directory, and not from the files.
+  bool from_saved_copy = false;
   int64_t loads = 0;
   int64_t failed_loads = 0;
 

@@ -179,7 +179,17 @@ void Telemetry::OnRulesLoaded(std::shared_ptr<const RuleSet> rules) {
   status.callers = std::move(callers);
   status.loaded_at = state_->clock.Now().wall;
   status.error.clear();
+  status.from_saved_copy = false;
   ++status.loads;
+}
+
+void Telemetry::OnSavedRulesLoaded(std::shared_ptr<const RuleSet> rules,
+                                   const absl::Status& error) {
+  OnRulesLoaded(std::move(rules));
+  OnReloadFailed(error);
+  const absl::MutexLock lock(state_->mutex);
+  state_->status.from_saved_copy = true;
+  state_->status.loads = 0;
 }
 
 void Telemetry::OnReloadFailed(const absl::Status& error) {

@@ -48,6 +48,8 @@ class Telemetry {
   // Tell it of every load of the rules, the first one too.
   void OnRulesLoaded(std::shared_ptr<const RuleSet> rules);
   void OnReloadFailed(const absl::Status& error);
+  // For a start at which the rule files had `error`, and the last good rules were used.
+  void OnSavedRulesLoaded(std::shared_ptr<const RuleSet> rules, const absl::Status& error);
 
   [[nodiscard]] std::unique_ptr<Registration> AddCollector(Collector collector);
 

@@ -154,6 +154,16 @@ def test_a_reload_error_is_shown_without_the_key(browser, mistake):
         assert KEY not in browser.texts("body")[0]
 
 
+def test_the_last_good_rules_are_shown_as_such(browser):
+    with harness.Server(POLICY) as server:
+        assert server.stop() == 0
+        server.config.write_text("rules: [")
+        server.start()
+        browser.open(f"http://{server.dashboard}/")
+        browser.wait_for("#saved-rules", "rules.yaml:")
+        assert len(browser.texts("#rules tbody tr")) == 1
+
+
 def test_a_caller_is_found_by_any_of_its_names(server):
     def find(text):
         callers = fetch(server.dashboard, "/api/find", body=text).json()["callers"]

@@ -68,6 +68,33 @@ def test_a_bad_rule_file_stops_start_up(tmp_path):
     assert "limit" in result.stderr
 
 
+def test_a_restart_with_a_bad_rule_file_serves_the_last_good_rules():
+    policy = POLICY + "  - {name: vip, per: [key], when: {key: a-secret-key}, limit: 5/year}\n"
+    with harness.Server(POLICY) as server:
+        server.reload(policy)
+        assert sum(server.allows(key="a-secret-key") for _ in range(3)) == 3
+        server.reload("domain: api\nrules: [")
+        assert server.stop() == 0
+        assert not any(b"secret" in file.read_bytes() for file in server.state_dir.iterdir())
+
+        other = server.directory / "other.yaml"
+        other.write_text("domain: api\nrules: [")
+        result = harness.penstock("serve", "--config", other, "--state-dir", server.state_dir)
+        assert result.returncode != 0
+        assert f"{other}:" in result.stderr
+
+        server.start()
+        assert sum(server.allows(key="a-secret-key") for _ in range(5)) == 2
+        assert str(server.config) in server.logged("last good rules are in force")[0]["error"]
+        assert server.metrics()["penstock_config_from_saved_copy"] == 1
+        assert server.metrics()["penstock_config_last_load_successful"] == 0
+
+        server.config.write_text(POLICY.replace("10/year", "20/year"))
+        harness.wait_until(lambda: server.logged("Rules loaded"), "the repair")
+        assert limit_of(server) == 20
+        assert server.metrics()["penstock_config_from_saved_copy"] == 0
+
+
 def test_a_second_server_cannot_share_the_state():
     with harness.Server(POLICY) as server:
         result = harness.penstock(

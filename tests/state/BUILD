@@ -20,3 +20,16 @@ fuzz_test(
         "@deps//:absl",
     ],
 )
+
+unit_test(
+    name = "saved_rules_test",
+    srcs = ["saved_rules_test.cc"],
+    deps = [
+        "//service/base:clock",
+        "//service/base:files",
+        "//service/rules:limit_syntax",
+        "//service/state:saved_rules",
+        "//service/state:text_file",
+        "@deps//:protobuf",
+    ],
+)

@@ -47,7 +47,7 @@ function fillTable(id, rows, whenEmpty) {
 
 function showNotice(element, ...children) {
   element.hidden = !children.some(Boolean);
-  (element.querySelector("pre") ?? element).replaceChildren(...children);
+  (element.querySelector("pre") ?? element).replaceChildren(...children.filter(Boolean));
 }
 
 async function ask(path, body) {
@@ -97,12 +97,13 @@ function showRefusals({ refusals, allowed, refused }) {
   fillTable("refusals", rows, "Nothing has been refused.");
 }
 
-function showRules({ rules, rule_count, loaded_at, warnings, reload_error }) {
+function showRules({ rules, rule_count, loaded_at, warnings, reload_error, from_saved_copy }) {
   const shown = rules.length < rule_count ? `The first ${rules.length} of ` : "";
   const noun = rule_count === 1 ? "rule" : "rules";
   const time = new Date(loaded_at * 1000).toLocaleString();
   byId("loaded").textContent = `${shown}${count(rule_count)} ${noun}, loaded ${time}`;
-  showNotice(byId("reload-error"), reload_error);
+  showNotice(byId("reload-error"), !from_saved_copy && reload_error);
+  showNotice(byId("saved-rules"), from_saved_copy && reload_error);
   showNotice(byId("warnings"), warnings.join("\n"));
   const rows = rules.map((rule) =>
     make(
