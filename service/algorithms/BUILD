@@ -3,8 +3,7 @@ package(default_visibility = [
     "//service/planning:__pkg__",
     "//service/rules:__pkg__",
     "//service/state:__pkg__",
-    "//service/store:__pkg__",
-    "//service/store/redis:__pkg__",
+    "//service/store:__subpackages__",
     "//service/upgrade:__pkg__",
     "//tests:__subpackages__",
 ])

@@ -17,6 +17,8 @@ class MachineClock final : public Clock {
     return steps_.Complete(boot_ + Read(CLOCK_BOOTTIME), Read(CLOCK_REALTIME));
   }
 
+  void DoubtEarlierStep(Micros step) const override { steps_.DoubtEarlierStep(step); }
+
  private:
   const Micros boot_ = Read(CLOCK_REALTIME) - Read(CLOCK_BOOTTIME);
   mutable StepDetector steps_;

@@ -11,6 +11,9 @@ class Clock {
  public:
   virtual ~Clock() = default;
   virtual Instant Now() const = 0;
+
+  // Makes `step`, which the wall clock took before this process began, count as a recent one.
+  virtual void DoubtEarlierStep(Micros /*step*/) const {}
 };
 
 // Works out Instant::recent_step from successive readings of both clocks. Thread-safe.
@@ -21,6 +24,8 @@ class StepDetector {
 
   // For clocks that start level.
   Instant Complete(Micros steady, Micros wall);
+
+  void DoubtEarlierStep(Micros step) { believed_lead_ = believed_lead_.load() - step; }
 
  private:
   // How far the wall clock is believed to be ahead of the steady one.
@@ -45,6 +50,8 @@ class ManualClock final : public Clock {
     const Micros steady = steady_.load();
     return steps_.Complete(steady, steady + wall_step_.load());
   }
+
+  void DoubtEarlierStep(Micros step) const override { steps_.DoubtEarlierStep(step); }
 
   void Advance(Micros span) { steady_.store(steady_.load() + span); }
 

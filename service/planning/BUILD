@@ -108,7 +108,7 @@ cc_library(
         "//service/limiter",
         "//service/rules",
         "//service/rules:spelling",
-        "//service/store:memory_store",
+        "//service/store/memory:memory_store",
         "//service/telemetry:history",
         "@deps//:absl",
     ],

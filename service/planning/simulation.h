@@ -18,7 +18,7 @@
 #include "service/planning/request.h"
 #include "service/planning/timeline.h"
 #include "service/rules/rule_set.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 
 namespace penstock {
 

@@ -5,7 +5,7 @@
 #include "absl/synchronization/notification.h"
 #include "service/base/time.h"
 #include "service/state/snapshots.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 
 namespace penstock {
 

@@ -11,7 +11,7 @@
 #include "service/api/native_service.h"
 #include "service/server/resources.h"
 #include "service/state/saved_rules.h"
-#include "service/store/prefetching_store.h"
+#include "service/store/memory/prefetching_store.h"
 #include "service/store/redis/redis_store.h"
 #include "service/store/redis/start_check.h"
 #include "service/telemetry/logging.h"

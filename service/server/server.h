@@ -17,7 +17,7 @@
 #include "service/server/workers.h"
 #include "service/state/snapshots.h"
 #include "service/state/state_dir.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 #include "service/store/redis/config.h"
 #include "service/store/redis/fleet_health.h"
 #include "service/telemetry/telemetry.h"

@@ -36,25 +36,38 @@ cc_library(
 )
 
 cc_library(
-    name = "snapshots",
+    name = "bucket_file",
     srcs = [
+        "blocks.cc",
         "bucket_file.cc",
-        "snapshots.cc",
     ],
     hdrs = [
+        "blocks.h",
         "bucket_file.h",
-        "snapshots.h",
     ],
     deps = [
-        ":state_dir",
         "//service/algorithms",
+        "//service/base:digest",
+        "//service/base:time",
+        "//service/store/memory:priority",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "snapshots",
+    srcs = ["snapshots.cc"],
+    hdrs = ["snapshots.h"],
+    deps = [
+        ":bucket_file",
+        ":state_dir",
         "//service/base:clock",
         "//service/base:metric_sink",
         "//service/base:pacer",
-        "//service/store:memory_store",
+        "//service/store/memory:memory_store",
         "//service/telemetry:logging",
         "//service/upgrade:bucket_file_v1",
         "@deps//:absl",
-        "@deps//:protobuf",
     ],
 )

@@ -67,6 +67,22 @@ std::vector<std::string> StateDir::List() const {
   return names;
 }
 
+int64_t StateDir::DiskBytes(std::string_view name) const {
+  constexpr int64_t kPageBytes = 4096;
+  std::error_code error;
+  const auto bytes = static_cast<int64_t>(fs::file_size(PathOf(name), error));
+  return error ? 0 : (bytes + kPageBytes - 1) / kPageBytes * kPageBytes;
+}
+
+int64_t StateDir::FreeBytes() const {
+  std::error_code error;
+  const fs::space_info space = fs::space(path_, error);
+  if (error || space.capacity == 0) return INT64_MAX;
+  // Root may also use the blocks that are held in reserve.
+  return static_cast<int64_t>(
+      std::min<uintmax_t>(geteuid() == 0 ? space.free : space.available, INT64_MAX));
+}
+
 absl::Status StateDir::Write(std::string_view name,
                              absl::FunctionRef<absl::Status(Append)> produce) const {
   const std::string path = PathOf(name);

@@ -31,6 +31,11 @@ class StateDir {
   // The names of its files, sorted.
   std::vector<std::string> List() const;
 
+  // Returns the room that a file takes, or zero if it is missing.
+  int64_t DiskBytes(std::string_view name) const;
+  // Returns the room that is left on the disk, or INT64_MAX if the file system does not say.
+  int64_t FreeBytes() const;
+
   // Makes what `produce` appends the content of `name`, on disk by the time it
   // returns. After a failure or a crash, the file is as it was before.
   absl::Status Write(std::string_view name, absl::FunctionRef<absl::Status(Append)> produce) const;

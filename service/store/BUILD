@@ -3,7 +3,7 @@ package(default_visibility = [
     "//service/planning:__pkg__",
     "//service/server:__pkg__",
     "//service/state:__pkg__",
-    "//service/store/redis:__pkg__",
+    "//service/store:__subpackages__",
     "//tests:__subpackages__",
 ])
 
@@ -14,35 +14,5 @@ cc_library(
         "//service/algorithms",
         "//service/base:time",
         "@deps//:absl",
-    ],
-)
-
-cc_library(
-    name = "memory_store",
-    srcs = [
-        "bucket_table.cc",
-        "bucket_table.h",
-        "memory_store.cc",
-        "slot.cc",
-        "slot.h",
-    ],
-    hdrs = ["memory_store.h"],
-    deps = [
-        ":store",
-        "//service/algorithms",
-        "//service/base:clock",
-        "//service/base:digest",
-        "@deps//:absl",
-    ],
-)
-
-cc_library(
-    name = "prefetching_store",
-    srcs = ["prefetching_store.cc"],
-    hdrs = ["prefetching_store.h"],
-    deps = [
-        ":memory_store",
-        ":store",
-        "//service/base:event_loop",
     ],
 )

@@ -18,6 +18,7 @@ cc_library(
         "//service/algorithms",
         "//service/algorithms:limit",
         "//service/base:digest",
+        "//service/store/memory:priority",
         "@deps//:absl",
         "@deps//:protobuf",
     ],

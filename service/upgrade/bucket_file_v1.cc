@@ -10,6 +10,7 @@
 
 #include "service/upgrade/bucket_file_v1.h"
 
+#include <algorithm>
 #include <array>
 #include <istream>
 #include <optional>
@@ -24,7 +25,7 @@ namespace penstock {
 namespace {
 
 using google::protobuf::io::CodedInputStream;
-using Visit = absl::FunctionRef<void(const Digest&, Bucket&&)>;
+using Visit = absl::FunctionRef<void(const Digest&, Bucket&&, Priority)>;
 
 constexpr uint32_t kLargestBlockBytes = 256 << 20;
 constexpr int64_t kLatestTime = (int64_t{1} << 52) - (2 * kMaxRefill.count());
@@ -94,13 +95,26 @@ class FileReader {
     }
     if (!sound_ || !in_range_) return;
     shapes_.emplace(bucket.algorithm, period);
-    visit_(WaitingName(id, bucket.algorithm, period), std::move(bucket));
+    const Priority priority = {.worth = WorthOfUse(bucket, count, period)};
+    const Digest name = WaitingName(id, bucket.algorithm, period);
+    visit_(name, std::move(bucket), priority);
+  }
+
+  uint8_t WorthOfUse(const Bucket& bucket, int64_t count, Micros period) const {
+    if (Drains(bucket.algorithm)) {
+      const Micros left = std::max(bucket.full_at - saved_at_.steady, Micros::zero());
+      return WorthOf((period - left).count(), period.count());
+    }
+    const auto marks = bucket.marks.view();
+    if (HasLedger(bucket.algorithm))
+      return WorthOf(count - (marks.back().value - bucket.amount), count);
+    return WorthOf(count - bucket.amount - std::ssize(marks), count);
   }
 
   // The record of an emptied bucket gives neither its algorithm nor its period.
   void Erase(const Digest& id) {
     for (const auto& [algorithm, period] : shapes_) {
-      if (sound_) visit_(WaitingName(id, algorithm, period), {});
+      if (sound_) visit_(WaitingName(id, algorithm, period), {}, {});
     }
   }
 

@@ -13,7 +13,7 @@
 #include "penstock/v1/rate_limiter.pb.h"
 #include "service/api/envoy_service.h"
 #include "service/base/clock.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 
 namespace penstock {
 

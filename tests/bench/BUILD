@@ -40,8 +40,8 @@ cc_binary(
     srcs = ["limiter_bench.cc"],
     deps = [
         "//service/limiter",
-        "//service/store:memory_store",
-        "//service/store:prefetching_store",
+        "//service/store/memory:memory_store",
+        "//service/store/memory:prefetching_store",
         "@deps//:absl",
     ],
 )

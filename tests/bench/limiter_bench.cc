@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "service/limiter/limiter.h"
-#include "service/store/memory_store.h"
-#include "service/store/prefetching_store.h"
+#include "service/store/memory/memory_store.h"
+#include "service/store/memory/prefetching_store.h"
 
 namespace penstock {
 namespace {

@@ -163,7 +163,7 @@ def test_a_kill_forgets_only_what_came_after_the_last_save():
         assert not any(b"secret" in file.read_bytes() for file in server.state_dir.glob("buckets*"))
 
 
-def test_a_damaged_state_file_is_reported_and_set_aside():
+def test_a_damaged_state_file_is_reported_and_its_sound_blocks_are_used():
     with harness.Server(POLICY) as server:
         assert server.allows(key="k")
         assert server.stop() == 0
@@ -172,7 +172,7 @@ def test_a_damaged_state_file_is_reported_and_set_aside():
         file.write_bytes(torn)
 
         server.start()
-        assert server.check(key="k", peek=True).remaining == 10
+        assert server.check(key="k", peek=True).remaining == 9
         assert server.metrics()["penstock_state_damaged_files_total"] == 1
         assert server.stop() == 0
         assert file.with_name(file.name + ".damaged").read_bytes() == torn

@@ -8,7 +8,7 @@ fuzz_test(
         "//proto:envoy",
         "//service/api:envoy_service",
         "//service/base:clock",
-        "//service/store:memory_store",
+        "//service/store/memory:memory_store",
         "//tests/api:recorded_call",
         "@deps//:absl",
     ],

@@ -5,6 +5,8 @@ unit_test(
     srcs = ["state_test.cc"],
     data = ["samples/version-1.all"],
     deps = [
+        "//service/algorithms",
+        "//service/state:bucket_file",
         "//service/state:snapshots",
         "//service/upgrade:bucket_file_v1",
         "@deps//:absl",
@@ -16,7 +18,10 @@ fuzz_test(
     srcs = ["bucket_file_fuzz.cc"],
     corpus = glob(["samples/*"]),
     deps = [
-        "//service/state:snapshots",
+        "//service/algorithms",
+        "//service/base:clock",
+        "//service/state:bucket_file",
+        "//service/upgrade:bucket_file_v1",
         "@deps//:absl",
     ],
 )

@@ -3,26 +3,20 @@
 #include <sstream>
 #include <string>
 
-#include "absl/crc/crc32c.h"
 #include "absl/log/check.h"
 #include "service/algorithms/settle.h"
 #include "service/base/clock.h"
+#include "service/state/blocks.h"
 #include "service/state/bucket_file.h"
+#include "service/upgrade/bucket_file_v1.h"
 
 namespace penstock {
 namespace {
 
-// A file whose one block of buckets is `block`, with checksums that hold, so that
-// the input gets past them.
+// A file whose one block is `block`, with checksums that hold, so that the input gets past them.
 std::string FileWith(std::string_view block, Instant now) {
-  std::string file = BucketFileWriter(now).Take();
-  const std::string_view first_block = std::string_view(file).substr(file.find('\n') + 9);
-  const auto checksum =
-      static_cast<uint32_t>(absl::ExtendCrc32c(absl::ComputeCrc32c(first_block), block));
-  for (const std::string_view payload : {block, std::string_view()}) {
-    const std::array<uint32_t, 2> head = {static_cast<uint32_t>(payload.size()), checksum};
-    file.append(reinterpret_cast<const char*>(head.data()), sizeof head).append(payload);
-  }
+  std::string file = BucketFileWriter({.saved_at = now}, now).Take();
+  AppendBlock(file, block);
   return file;
 }
 
@@ -42,10 +36,20 @@ void Use(Bucket bucket, Instant now) {
 }
 
 void Load(const std::string& file, Instant now) {
+  std::istringstream start(file);
+  const absl::StatusOr<BucketFileHead> head = ReadBucketFileHead(start);
+  if (!head.ok()) return;
+  const auto use = [&](const Digest&, Bucket&& bucket, Priority priority) {
+    CHECK_LE(priority.worth, Priority::kRefusing);
+    CarryOver(bucket, FileClockLead(head->saved_at, now), now);
+    Use(std::move(bucket), now);
+  };
   std::istringstream input(file);
-  ReadBucketFile(input, [&](const Digest&, Bucket&& bucket) {
-    Use(CarryOver(std::move(bucket), now, now), now);
-  }).IgnoreError();
+  if (ShapesV1 shapes; head->version == 1) {
+    ReadBucketFileV1(input, shapes, use).IgnoreError();
+  } else {
+    ReadBucketFile(input, use);
+  }
 }
 
 }  // namespace

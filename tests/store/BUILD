@@ -1,5 +1,3 @@
-load("//bazel:defs.bzl", "unit_test")
-
 cc_library(
     name = "store_contract",
     testonly = True,
@@ -12,14 +10,4 @@ cc_library(
         "@deps//:gtest",
     ],
     alwayslink = True,
-)
-
-unit_test(
-    name = "memory_store_test",
-    srcs = ["memory_store_test.cc"],
-    tags = ["concurrent"],
-    deps = [
-        ":store_contract",
-        "//service/store:memory_store",
-    ],
 )

@@ -7,7 +7,7 @@ cc_library(
     deps = [
         "//service/base:clock",
         "//service/limiter",
-        "//service/store:memory_store",
+        "//service/store/memory:memory_store",
         "//service/telemetry",
         "@deps//:absl",
     ],

@@ -8,7 +8,7 @@
 #include "absl/log/check.h"
 #include "service/base/clock.h"
 #include "service/limiter/limiter.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 #include "service/telemetry/telemetry.h"
 
 namespace penstock {

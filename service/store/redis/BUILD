@@ -111,7 +111,7 @@ cc_library(
         "//service/algorithms",
         "//service/base:clock",
         "//service/base:event_loop",
-        "//service/store:memory_store",
+        "//service/store/memory:memory_store",
         "@deps//:absl",
         "@deps//:hiredis",
     ],
@@ -148,7 +148,7 @@ cc_library(
         "//service/base:clock",
         "//service/base:event_loop",
         "//service/store",
-        "//service/store:memory_store",
+        "//service/store/memory:memory_store",
         "@deps//:absl",
     ],
 )

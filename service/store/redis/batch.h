@@ -9,7 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
 #include "service/algorithms/bucket.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 #include "service/store/redis/router.h"
 
 namespace penstock {

@@ -8,7 +8,7 @@
 
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 #include "service/store/redis/batch.h"
 #include "service/store/redis/router.h"
 

@@ -4,7 +4,7 @@
 
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 #include "service/store/redis/config.h"
 #include "service/store/redis/fleet_health.h"
 #include "service/store/store.h"

@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "service/base/clock.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 
 namespace penstock {
 

@@ -1,4 +1,4 @@
-#include "service/store/prefetching_store.h"
+#include "service/store/memory/prefetching_store.h"
 
 #include <span>
 #include <utility>

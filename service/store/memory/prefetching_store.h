@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "service/base/event_loop.h"
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 #include "service/store/store.h"
 
 namespace penstock {

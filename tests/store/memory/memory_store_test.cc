@@ -1,4 +1,4 @@
-#include "service/store/memory_store.h"
+#include "service/store/memory/memory_store.h"
 
 #include <gtest/gtest.h>
 
@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "service/algorithms/bucket_name.h"
 #include "tests/store/store_contract.h"
 
 namespace penstock {
@@ -32,7 +33,7 @@ INSTANTIATE_TEST_SUITE_P(Memory, StoreContract,
                          testing::Values([] { return std::make_unique<MemoryDriver>(); }));
 
 Charge Hourly(uint64_t key, int64_t count, Algorithm algorithm = Algorithm::kTokenBucket) {
-  return {.bucket = DigestBuilder().Add(key).Finish(),
+  return {.bucket = WithTag(DigestBuilder().Add(key).Finish(), 1),
           .limit = {.algorithm = algorithm, .count = count, .period = 1h}};
 }
 
@@ -51,12 +52,13 @@ class MemoryStoreTest : public testing::Test {
   }
 
   // Whether each bucket is fresh, by id.
-  std::map<Digest, bool> Export(MemoryStore::Scope scope) {
+  std::map<Digest, bool> Export(MemoryStore::Scope scope, bool lands = true) {
     std::map<Digest, bool> seen;
     for (size_t shard = 0; shard < store_.shard_count(); ++shard) {
-      store_.Export(shard, scope, [&](const Digest& id, const Bucket& bucket) {
+      store_.Export(shard, scope, [&](const Digest& id, const Bucket& bucket, Priority) {
         seen[id] = IsFresh(bucket, driver_.clock.Now());
       });
+      if (lands) store_.MarkSaved(shard);
     }
     return seen;
   }
@@ -213,6 +215,47 @@ TEST_F(MemoryStoreTest, ExportsWhatChangedAndWhatWasEmptied) {
   EXPECT_EQ(Export(MemoryStore::Scope::kChanged), (Seen{{first.bucket, true}}));
   EXPECT_EQ(Export(MemoryStore::Scope::kChanged), Seen{});
   EXPECT_EQ(Export(MemoryStore::Scope::kAll), (Seen{{second.bucket, false}}));
+}
+
+TEST_F(MemoryStoreTest, ExportsAgainWhatDidNotReachTheDisk) {
+  using Seen = std::map<Digest, bool>;
+  Charge reset = Hourly(1, 5);
+  const Charge added = Hourly(2, 5);
+  Admits({reset, Hourly(3, 5)});
+  Export(MemoryStore::Scope::kAll);
+  reset.action = Action::kReset;
+  Admits({reset, added});
+  Export(MemoryStore::Scope::kAll, /*lands=*/false);
+  Export(MemoryStore::Scope::kChanged, /*lands=*/false);
+  Sweep();
+  EXPECT_TRUE(store_.HasChanges());
+  EXPECT_EQ(Export(MemoryStore::Scope::kChanged),
+            (Seen{{reset.bucket, true}, {added.bucket, false}}));
+  EXPECT_FALSE(store_.HasChanges());
+}
+
+TEST_F(MemoryStoreTest, UpdatesOneBucketAndMarksOnlyAChange) {
+  const Charge charge = Hourly(1, 5, Algorithm::kSlidingLog);
+  const auto look = [](Bucket&, Priority&, Instant) { return false; };
+  store_.Update(charge.bucket, look);
+  EXPECT_EQ(store_.stats().buckets, 0);
+  EXPECT_EQ(Admitted(3, charge), 3);
+  Export(MemoryStore::Scope::kAll);
+  store_.Update(charge.bucket, look);
+  EXPECT_FALSE(store_.HasChanges());
+
+  store_.Update(charge.bucket, [](Bucket&, Priority& priority, Instant) {
+    priority.named = true;
+    return true;
+  });
+  std::vector<Priority> seen;
+  for (size_t shard = 0; shard < store_.shard_count(); ++shard) {
+    store_.ForEach(shard,
+                   [&](const Digest&, const Bucket&, Priority each) { seen.push_back(each); });
+  }
+  EXPECT_EQ(seen, (std::vector<Priority>{{.worth = WorthOf(2, 5), .named = true}}));
+  EXPECT_TRUE(store_.HasChanges());
+  EXPECT_EQ(Admitted(3, charge), 2);
 }
 
 }  // namespace

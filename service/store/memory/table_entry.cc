@@ -1,4 +1,4 @@
-#include "service/store/slot.h"
+#include "service/store/memory/table_entry.h"
 
 #include <type_traits>
 #include <utility>
@@ -12,11 +12,11 @@ constexpr int64_t kRateRange = int64_t{1} << 30;
 // What malloc adds to the bucket and to its marks.
 constexpr size_t kAllocatorOverhead = 24;
 
-static_assert(sizeof(Slot) == 40 && std::is_trivially_copyable_v<Slot>);
+static_assert(sizeof(TableEntry) == 40 && std::is_trivially_copyable_v<TableEntry>);
 
 }  // namespace
 
-void Slot::MoveTo(Bucket& bucket) {
+void TableEntry::MoveTo(Bucket& bucket) {
   if (on_heap_) {
     bucket = std::move(*heap_.bucket);
   } else {
@@ -24,14 +24,14 @@ void Slot::MoveTo(Bucket& bucket) {
   }
 }
 
-const Bucket& Slot::View(Bucket& scratch) const {
+const Bucket& TableEntry::View(Bucket& scratch) const {
   if (on_heap_) return *heap_.bucket;
   Unpack(scratch);
   return scratch;
 }
 
-void Slot::Unpack(Bucket& bucket) const {
-  bucket.algorithm = static_cast<Algorithm>(algorithm_);
+void TableEntry::Unpack(Bucket& bucket) const {
+  bucket.algorithm = algorithm();
   bucket.full_at = Micros(full_at_);
   if (!Drains(bucket.algorithm)) {
     bucket.amount = window_.amount;
@@ -47,7 +47,7 @@ void Slot::Unpack(Bucket& bucket) const {
   bucket.written_at = bucket.full_at - Micros(span);
 }
 
-bool Slot::Pack(const Bucket& bucket) {
+bool TableEntry::Pack(const Bucket& bucket) {
   if (!bucket.marks.empty() || bucket.group_size != 1) return false;
   if (!Drains(bucket.algorithm)) {
     Clear();
@@ -65,11 +65,11 @@ bool Slot::Pack(const Bucket& bucket) {
   return true;
 }
 
-void Slot::Put(Bucket&& bucket, Worth worth) {
+void TableEntry::Put(Bucket&& bucket, Priority priority) {
   full_at_ = bucket.full_at.count();
   algorithm_ = static_cast<uint8_t>(bucket.algorithm);
-  worth_ = worth;
-  changed_ = 1;
+  worth_ = priority.worth;
+  named_ = priority.named ? 1 : 0;
   if (Pack(bucket)) return;
   Bucket* const home = on_heap_ ? heap_.bucket : new Bucket;
   *home = std::move(bucket);
@@ -77,7 +77,7 @@ void Slot::Put(Bucket&& bucket, Worth worth) {
   on_heap_ = 1;
 }
 
-void Slot::Clear() {
+void TableEntry::Clear() {
   if (on_heap_) delete heap_.bucket;
   on_heap_ = 0;
 }

@@ -1,0 +1,155 @@
+#include "service/store/memory/bucket_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
+#include "service/store/memory/eviction.h"
+
+namespace penstock {
+namespace {
+
+constexpr size_t kGrownLoadPercent = 70;
+constexpr size_t kShrunkLoadPercent = 80;
+constexpr size_t kMaxLoadPercent = 85;
+constexpr size_t kSpareHomes = 4;
+constexpr size_t kMaxTail = 64;
+
+size_t HomesFor(size_t buckets, size_t load_percent = kGrownLoadPercent) {
+  return buckets == 0 ? 0 : (buckets * 100 / load_percent) + kSpareHomes;
+}
+
+// A fresh bucket is needed until a file says that it was emptied.
+bool IsNeeded(const TableEntry& entry, Instant now) {
+  return !entry.IsFresh(now) || entry.save_state() == SaveState::kChanged ||
+         entry.save_state() == SaveState::kWriting;
+}
+
+}  // namespace
+
+BucketTable::~BucketTable() {
+  for (TableEntry& entry : entries_) entry.Clear();
+}
+
+size_t BucketTable::Home(uint64_t hash) const { return ((hash >> 32) * homes_) >> 32; }
+
+void BucketTable::Prefetch(const Digest& id) const {
+  // Most buckets lie within three cache lines of their home.
+  const uintptr_t home = address_ + (Home(Hash(id)) * sizeof(TableEntry));
+  for (uintptr_t line = 0; line < 3; ++line) {
+    // The entries may have moved, but a prefetch cannot fault.
+    absl::PrefetchToLocalCacheForWrite(
+        reinterpret_cast<const void*>(home + (line * ABSL_CACHELINE_SIZE)));
+  }
+}
+
+size_t BucketTable::Position(const Digest& id) const {
+  const uint64_t hash = Hash(id);
+  size_t index = Home(hash);
+  while (entries_[index].occupied() && Hash(entries_[index].id()) <= hash &&
+         entries_[index].id() != id) {
+    ++index;
+  }
+  return index;
+}
+
+TableEntry* BucketTable::Find(const Digest& id) {
+  if (entries_.empty()) return nullptr;
+  TableEntry& entry = entries_[Position(id)];
+  return entry.occupied() && entry.id() == id ? &entry : nullptr;
+}
+
+void BucketTable::Put(TableEntry& entry, Bucket&& bucket, Priority priority) {
+  const size_t bytes_before = entry.heap_bytes();
+  entry.Put(std::move(bucket), priority);
+  if (entry.heap_bytes() != bytes_before) heap_bytes_ += entry.heap_bytes() - bytes_before;
+}
+
+bool BucketTable::IsFull() const { return size_t{size_} * 100 >= homes_ * kMaxLoadPercent; }
+
+TableEntry& BucketTable::Insert(const Digest& id, Instant now) {
+  if (IsFull()) DropUnneeded(HomesFor(CountNeeded(now) + 1), now);
+  const size_t index = Position(id);
+  size_t gap = index;
+  while (entries_[gap].occupied()) ++gap;
+  if (gap + 1 == entries_.size()) ExtendTail();
+  std::copy_backward(&entries_[index], &entries_[gap], &entries_[gap + 1]);
+  ++size_;
+  return entries_[index] = TableEntry(id);
+}
+
+void BucketTable::ExtendTail() {
+  // Left alone, the vector would double.
+  entries_.reserve(entries_.size() + kMaxTail);
+  entries_.resize(entries_.size() + kMaxTail);
+  address_ = reinterpret_cast<uintptr_t>(entries_.data());
+}
+
+size_t BucketTable::CountNeeded(Instant now) const {
+  return std::ranges::count_if(entries_, [now](const TableEntry& entry) {
+    return entry.occupied() && IsNeeded(entry, now);
+  });
+}
+
+void BucketTable::DropUnneeded(size_t homes, Instant now) {
+  Rebuild(homes, [now](const TableEntry& entry) { return IsNeeded(entry, now); });
+}
+
+void BucketTable::Reserve(size_t buckets, size_t max_bytes) {
+  const size_t most = std::max(max_bytes / sizeof(TableEntry), kMaxTail) - kMaxTail;
+  const size_t homes = std::min(HomesFor(buckets), most);
+  if (homes > homes_) Rebuild(homes, [](const TableEntry&) { return true; });
+}
+
+void BucketTable::Sweep(Instant now) {
+  const size_t homes = HomesFor(CountNeeded(now));
+  if (homes * 2 < homes_) DropUnneeded(homes, now);
+}
+
+size_t BucketTable::MakeRoom(Instant now) {
+  Eviction eviction(entries_, now);
+  Rebuild(homes_, [&](const TableEntry& entry) { return eviction.Keeps(entry); });
+  return eviction.forgotten();
+}
+
+size_t BucketTable::Shrink(Instant now) {
+  // A smaller gain is not worth a rebuild.
+  constexpr size_t kLeastSlackShare = 16;
+  if (const size_t homes = HomesFor(CountNeeded(now), kShrunkLoadPercent);
+      homes < homes_ - (homes_ / kLeastSlackShare)) {
+    DropUnneeded(homes, now);
+    return 0;
+  }
+  Eviction eviction(entries_, now);
+  Rebuild(std::min<size_t>(homes_, HomesFor(eviction.kept(), kShrunkLoadPercent)),
+          [&](const TableEntry& entry) { return eviction.Keeps(entry); });
+  return eviction.forgotten();
+}
+
+void BucketTable::Rebuild(size_t homes, absl::FunctionRef<bool(const TableEntry&)> keep) {
+  // With the same homes a bucket can only move back, so that is done in place.
+  std::vector<TableEntry> old;
+  const std::span<TableEntry> source = entries_;
+  if (homes != homes_) {
+    old = std::exchange(entries_, std::vector<TableEntry>(homes + std::min(homes, kMaxTail)));
+    homes_ = homes;
+    address_ = reinterpret_cast<uintptr_t>(entries_.data());
+  }
+  size_t next = 0;
+  for (TableEntry& entry : source) {
+    if (!entry.occupied()) continue;
+    if (!keep(entry)) {
+      heap_bytes_ -= entry.heap_bytes();
+      --size_;
+      entry.Clear();
+      entry = TableEntry();
+      continue;
+    }
+    next = std::max(next, Home(Hash(entry.id())));
+    entries_[next++] = std::exchange(entry, TableEntry());
+    if (next == entries_.size()) ExtendTail();
+  }
+}
+
+}  // namespace penstock

@@ -1,0 +1,351 @@
+#include "service/store/memory/memory_store.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <span>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
+#include "absl/base/thread_annotations.h"
+#include "absl/container/inlined_vector.h"
+#include "absl/random/random.h"
+#include "absl/synchronization/mutex.h"
+#include "service/algorithms/settle.h"
+#include "service/store/memory/bucket_table.h"
+
+namespace penstock {
+namespace {
+
+// A shard is rebuilt, swept and exported under its lock, so its size bounds
+// every stall: this much takes about a tenth of a millisecond.
+constexpr size_t kShardBytes = size_t{256} << 10;
+constexpr size_t kMinShards = 4;
+constexpr size_t kMaxShards = 16'384;
+// A shard reports its size only when that has moved by this fraction of its
+// share, so that threads seldom touch the common total.
+constexpr int64_t kUnreportedShare = 128;
+constexpr size_t kUsualCharges = 8;
+// One call shrinks at most so many shards, and leaves the rest of an excess to later calls.
+constexpr int kMostShrunkAtOnce = 8;
+// The largest of so many shards is the one that shrinks.
+constexpr int kShrinkCandidates = 4;
+
+template <typename T>
+using PerCharge = absl::InlinedVector<T, kUsualCharges>;
+
+uint64_t SecretOddNumber() {
+  absl::BitGen random;
+  return absl::Uniform<uint64_t>(random) | 1;
+}
+
+}  // namespace
+
+struct alignas(ABSL_CACHELINE_SIZE) MemoryStore::Shard {
+  explicit Shard(uint64_t multiplier) : table(multiplier) {}
+
+  Instant ReadClock(const Clock& clock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return latest = clock.Now();
+  }
+
+  bool IsPast(Instant now) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    return latest.steady > now.steady || latest.wall > now.wall;
+  }
+
+  // Moves the bucket, if there is one, into a default one, and returns its priority. It must be
+  // kept again before the lock is released.
+  Priority MoveOut(const Digest& id, Bucket& bucket, Instant now)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    TableEntry* entry = table.Find(id);
+    if (entry == nullptr) return {};
+    entry->MoveTo(bucket);
+    return entry->IsFresh(now) ? Priority() : entry->priority();
+  }
+
+  // `entry` may be null.
+  void MarkChanged(TableEntry* entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
+    if (entry == nullptr) return;
+    if (entry->save_state() != SaveState::kNew) entry->set_save_state(SaveState::kChanged);
+    has_changed = true;
+  }
+
+  absl::Mutex mutex;
+  BucketTable table ABSL_GUARDED_BY(mutex);
+  // The last time that its buckets were shown.
+  Instant latest ABSL_GUARDED_BY(mutex);
+  // Whether any entry is new or changed, and whether any is being written.
+  bool has_changed ABSL_GUARDED_BY(mutex) = false;
+  bool is_writing ABSL_GUARDED_BY(mutex) = false;
+  int64_t reported_bytes ABSL_GUARDED_BY(mutex) = 0;
+  int64_t reported_homes ABSL_GUARDED_BY(mutex) = 0;
+};
+
+MemoryStore::MemoryStore(const Clock& clock, size_t max_bytes)
+    : clock_(clock),
+      max_bytes_(static_cast<int64_t>(max_bytes - (max_bytes / kUnreportedShare))),
+      shard_multiplier_(SecretOddNumber()),
+      shards_(std::clamp(max_bytes / kShardBytes, kMinShards, kMaxShards)),
+      report_step_bytes_(max_bytes_ / std::ssize(shards_) / kUnreportedShare) {
+  const uint64_t multiplier = SecretOddNumber();
+  for (auto& shard : shards_) shard = std::make_unique<Shard>(multiplier);
+}
+
+MemoryStore::~MemoryStore() = default;
+
+MemoryStore::Shard& MemoryStore::ShardOf(const Digest& id) const {
+  return *shards_[(((id.high * shard_multiplier_) >> 32) * shards_.size()) >> 32];
+}
+
+void MemoryStore::Apply(Transaction& transaction, Done done) {
+  ApplyAll(std::array{&transaction});
+  std::move(done)();
+}
+
+void MemoryStore::ApplyAll(std::span<Transaction* const> transactions) {
+  Prefetch(transactions);
+  Instant now = clock_.Now();
+  for (Transaction* transaction : transactions) SettleLocked(*transaction, now);
+  Reclaim();
+}
+
+// The table allows its Prefetch without the lock.
+void MemoryStore::Prefetch(std::span<Transaction* const> transactions) const
+    ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  // First the shards, which say where their tables are. Another core may have locked them last.
+  for (const Transaction* transaction : transactions) {
+    for (const Charge& charge : transaction->charges) {
+      const Shard& shard = ShardOf(charge.bucket);
+      absl::PrefetchToLocalCacheForWrite(&shard.mutex);
+      absl::PrefetchToLocalCacheForWrite(&shard.latest);
+    }
+  }
+  for (const Transaction* transaction : transactions) {
+    for (const Charge& charge : transaction->charges) {
+      ShardOf(charge.bucket).table.Prefetch(charge.bucket);
+    }
+  }
+}
+
+// The analysis cannot follow a set of locks that is chosen at run time.
+void MemoryStore::SettleLocked(Transaction& transaction,
+                               Instant& now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  const std::span<const Charge> charges = transaction.charges;
+  PerCharge<Shard*> shards;
+  for (const Charge& charge : charges) shards.push_back(&ShardOf(charge.bucket));
+
+  // Locking in order of address rules out deadlock.
+  PerCharge<Shard*> locked = shards;
+  std::ranges::sort(locked);
+  locked.erase(std::ranges::unique(locked).begin(), locked.end());
+  for (Shard* shard : locked) shard->mutex.lock();
+
+  // Another thread may have come with a later time, and no bucket must see time go back.
+  for (const Shard* shard : locked) {
+    if (shard->IsPast(now)) now = clock_.Now();
+  }
+
+  PerCharge<Bucket> loaded(charges.size());
+  PerCharge<Priority> priorities(charges.size());
+  PerCharge<Bucket*> buckets;
+  for (size_t i = 0; i < charges.size(); ++i) {
+    size_t first = 0;
+    while (charges[first].bucket != charges[i].bucket) ++first;
+    buckets.push_back(&loaded[first]);
+    if (first != i) continue;
+    priorities[i] = shards[i]->MoveOut(charges[i].bucket, loaded[i], now);
+  }
+
+  transaction.status = absl::OkStatus();
+  transaction.decided_at = now.wall;
+  transaction.outcomes.resize(charges.size());
+  transaction.admitted = Settle(charges, buckets, now, transaction.outcomes);
+
+  for (size_t i = 0; i < charges.size(); ++i) {
+    if (buckets[i] != &loaded[i]) continue;
+    const Priority priority = PriorityAfter(charges[i], transaction.outcomes[i], priorities[i]);
+    shards[i]->MarkChanged(
+        Keep(*shards[i], charges[i].bucket, std::move(loaded[i]), priority, now));
+  }
+  for (Shard* shard : locked) {
+    shard->latest = now;
+    Account(*shard);
+    shard->mutex.unlock();
+  }
+}
+
+// Returns the bucket's entry, or null if it is fresh and had none.
+TableEntry* MemoryStore::Keep(Shard& shard, const Digest& id, Bucket&& bucket, Priority priority,
+                              Instant now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  BucketTable& table = shard.table;
+  TableEntry* entry = table.Find(id);
+  if (entry == nullptr) {
+    if (IsFresh(bucket, now)) return nullptr;
+    if (table.IsFull() && !MayGrow(shard)) evictions_ += static_cast<int64_t>(table.MakeRoom(now));
+    entry = &table.Insert(id, now);
+  }
+  table.Put(*entry, std::move(bucket), priority);
+  return entry;
+}
+
+// At the bound, making room is cheaper than growing and then shrinking another shard. But a shard
+// well below the average must grow, or it would forget what the others keep.
+bool MemoryStore::MayGrow(const Shard& shard) const ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  const size_t homes = shard.table.homes();
+  return std::cmp_less_equal(homes * sizeof(TableEntry) / 4, max_bytes_ - bytes_) ||
+         std::cmp_less(homes * shards_.size() * 10, homes_ * 9);
+}
+
+void MemoryStore::Update(const Digest& id,
+                         absl::FunctionRef<bool(Bucket&, Priority&, Instant)> change) {
+  Shard& shard = ShardOf(id);
+  {
+    const absl::MutexLock lock(shard.mutex);
+    const Instant now = shard.ReadClock(clock_);
+    Bucket bucket;
+    Priority priority = shard.MoveOut(id, bucket, now);
+    const bool changed = change(bucket, priority, now);
+    TableEntry* entry = Keep(shard, id, std::move(bucket), priority, now);
+    if (changed) shard.MarkChanged(entry);
+    Account(shard);
+  }
+  Reclaim();
+}
+
+void MemoryStore::Put(const Digest& id, Bucket bucket) {
+  Update(id, [&bucket](Bucket& stored, Priority& priority, Instant /*now*/) {
+    priority.worth = std::max<uint8_t>(priority.worth, Priority::kSpent / 2);
+    stored = std::move(bucket);
+    return true;
+  });
+}
+
+void MemoryStore::Reserve(size_t buckets) {
+  for (const auto& shard : shards_) {
+    const absl::MutexLock lock(shard->mutex);
+    shard->table.Reserve(buckets / shards_.size(), max_bytes_ / shards_.size());
+    Account(*shard);
+  }
+}
+
+// The table allows its Prefetch without the lock.
+void MemoryStore::Restore(std::span<SavedBucket> buckets) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (const SavedBucket& saved : buckets) ShardOf(saved.id).table.Prefetch(saved.id);
+  const Instant now = clock_.Now();
+  for (SavedBucket& saved : buckets) {
+    Shard& shard = ShardOf(saved.id);
+    const absl::MutexLock lock(shard.mutex);
+    if (TableEntry* entry = Keep(shard, saved.id, std::move(saved.bucket), saved.priority, now)) {
+      entry->set_save_state(SaveState::kSaved);
+    }
+    Account(shard);
+  }
+  Reclaim();
+}
+
+void MemoryStore::ForEach(size_t shard_index, Visitor visit) const {
+  Shard& shard = *shards_[shard_index];
+  const absl::MutexLock lock(shard.mutex);
+  const Instant now = shard.ReadClock(clock_);
+  Bucket scratch;
+  for (const TableEntry& entry : shard.table.entries()) {
+    if (!entry.occupied() || entry.IsFresh(now)) continue;
+    visit(entry.id(), entry.View(scratch), entry.priority());
+  }
+}
+
+void MemoryStore::Export(size_t shard_index, Scope scope, Visitor visit) {
+  Shard& shard = *shards_[shard_index];
+  const absl::MutexLock lock(shard.mutex);
+  shard.is_writing |= std::exchange(shard.has_changed, false);
+  if (!shard.is_writing && scope == Scope::kChanged) return;
+  const Instant now = shard.ReadClock(clock_);
+  const Bucket fresh;
+  Bucket scratch;
+  for (TableEntry& entry : shard.table.entries()) {
+    const bool is_saved = entry.save_state() == SaveState::kSaved;
+    if (!entry.occupied() || (is_saved && scope == Scope::kChanged)) continue;
+    if (!entry.IsFresh(now)) {
+      visit(entry.id(), entry.View(scratch), entry.priority());
+    } else if (entry.save_state() == SaveState::kNew) {
+      continue;
+    } else if (scope == Scope::kChanged) {
+      visit(entry.id(), fresh, {});
+    }
+    if (!is_saved) entry.set_save_state(SaveState::kWriting);
+  }
+}
+
+void MemoryStore::MarkSaved(size_t shard_index) {
+  Shard& shard = *shards_[shard_index];
+  const absl::MutexLock lock(shard.mutex);
+  if (!std::exchange(shard.is_writing, false)) return;
+  for (TableEntry& entry : shard.table.entries()) {
+    if (entry.save_state() == SaveState::kWriting) entry.set_save_state(SaveState::kSaved);
+  }
+}
+
+void MemoryStore::MarkChanged(const Digest& id, bool emptied) {
+  Shard& shard = ShardOf(id);
+  const absl::MutexLock lock(shard.mutex);
+  TableEntry* entry = shard.table.Find(id);
+  // The mark of an emptied bucket is not worth forgetting a live one for.
+  if (entry == nullptr && emptied && (!shard.table.IsFull() || MayGrow(shard))) {
+    entry = &shard.table.Insert(id, shard.ReadClock(clock_));
+    Account(shard);
+  }
+  if (entry == nullptr) return;
+  entry->set_save_state(SaveState::kChanged);
+  shard.has_changed = true;
+}
+
+bool MemoryStore::HasChanges() const {
+  return std::ranges::any_of(shards_, [](const auto& shard) {
+    const absl::MutexLock lock(shard->mutex);
+    return shard->has_changed || shard->is_writing;
+  });
+}
+
+void MemoryStore::Sweep(size_t shard_index) {
+  Shard& shard = *shards_[shard_index];
+  const absl::MutexLock lock(shard.mutex);
+  shard.table.Sweep(shard.ReadClock(clock_));
+  Account(shard);
+}
+
+MemoryStore::Stats MemoryStore::stats() const {
+  Stats stats = {.evictions = evictions_.load()};
+  for (const auto& shard : shards_) {
+    const absl::MutexLock lock(shard->mutex);
+    stats.buckets += static_cast<int64_t>(shard->table.size());
+    stats.bytes += static_cast<int64_t>(shard->table.bytes());
+  }
+  return stats;
+}
+
+void MemoryStore::Account(Shard& shard) {
+  shard.mutex.AssertHeld();
+  const int64_t change = static_cast<int64_t>(shard.table.bytes()) - shard.reported_bytes;
+  if (std::abs(change) <= report_step_bytes_) return;
+  shard.reported_bytes += change;
+  bytes_ += change;
+  const auto homes = static_cast<int64_t>(shard.table.homes());
+  homes_ += homes - std::exchange(shard.reported_homes, homes);
+}
+
+// The table gives its homes without the lock.
+void MemoryStore::Reclaim() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  for (int step = 0;
+       step < kMostShrunkAtOnce && bytes_.load(std::memory_order_relaxed) > max_bytes_; ++step) {
+    Shard* largest = nullptr;
+    for (int i = 0; i < kShrinkCandidates; ++i) {
+      Shard* shard = shards_[next_to_reclaim_++ % shards_.size()].get();
+      if (largest == nullptr || shard->table.homes() > largest->table.homes()) largest = shard;
+    }
+    const absl::MutexLock lock(largest->mutex);
+    evictions_ += static_cast<int64_t>(largest->table.Shrink(largest->ReadClock(clock_)));
+    Account(*largest);
+  }
+}
+
+}  // namespace penstock
