@@ -21,4 +21,4 @@ npm run --silent lint
 
 cd "$clients/.."
 clients/typescript/node_modules/.bin/eslint --config clients/typescript/eslint.config.js \
-  service/telemetry/dashboard
+  service/dashboard/page

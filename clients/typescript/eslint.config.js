@@ -14,7 +14,7 @@ export default defineConfig(
   },
   {
     // lint.sh also runs this configuration from the repository's root.
-    files: ["service/telemetry/dashboard/**"],
+    files: ["service/dashboard/page/**"],
     languageOptions: { globals: { ...globals.browser, uPlot: "readonly" } },
   },
 );

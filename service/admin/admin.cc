@@ -6,10 +6,10 @@
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/util/time_util.h"
+#include "service/observe/logging/logging.h"
 #include "service/rules/api_key.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
-#include "service/telemetry/logging.h"
 
 namespace penstock {
 namespace {

@@ -23,7 +23,7 @@
 #include "service/admin/access.h"
 #include "service/admin/admin.h"
 #include "service/api/bearer.h"
-#include "service/telemetry/logging.h"
+#include "service/observe/logging/logging.h"
 #include "service/transport/accepting.h"
 #include "service/transport/listener.h"
 #include "service/transport/raw_service.h"

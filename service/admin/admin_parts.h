@@ -6,7 +6,7 @@
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
 #include "service/limiter/limiter.h"
-#include "service/telemetry/telemetry.h"
+#include "service/observe/telemetry.h"
 
 namespace penstock {
 

@@ -12,8 +12,8 @@
 #include "absl/strings/str_split.h"
 #include "service/admin/override_storage.h"
 #include "service/base/files.h"
+#include "service/observe/logging/logging.h"
 #include "service/state/text_file.h"
-#include "service/telemetry/logging.h"
 #include "service/upgrade/overrides_v1.h"
 
 namespace penstock {

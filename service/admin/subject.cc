@@ -7,10 +7,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "service/observe/history/usage.h"
 #include "service/rules/api_key.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
-#include "service/telemetry/usage.h"
 
 namespace penstock {
 namespace {

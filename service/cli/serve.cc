@@ -5,7 +5,7 @@
 
 #include "service/cli/command.h"
 #include "service/cli/serve_flags.h"
-#include "service/telemetry/logging.h"
+#include "service/observe/logging/logging.h"
 
 namespace penstock {
 namespace {

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "service/cli/admin_client.h"
-#include "service/telemetry/usage.h"
+#include "service/observe/history/usage.h"
 
 namespace penstock {
 namespace {

@@ -15,9 +15,10 @@ cc_library(
     visibility = [
         "//service/admin:__pkg__",
         "//service/api:__pkg__",
+        "//service/dashboard:__pkg__",
+        "//service/observe:__subpackages__",
         "//service/planning:__pkg__",
         "//service/server:__pkg__",
-        "//service/telemetry:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -106,10 +106,10 @@ cc_library(
         "//service/base:clock",
         "//service/base:digest",
         "//service/limiter",
+        "//service/observe/history",
         "//service/rules",
         "//service/rules:spelling",
         "//service/store/memory:memory_store",
-        "//service/telemetry:history",
         "@deps//:absl",
     ],
 )

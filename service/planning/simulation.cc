@@ -10,7 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "service/telemetry/usage.h"
+#include "service/observe/history/usage.h"
 
 namespace penstock {
 namespace {

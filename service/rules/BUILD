@@ -2,11 +2,12 @@ package(default_visibility = [
     "//service/admin:__pkg__",
     "//service/api:__pkg__",
     "//service/cli:__pkg__",
+    "//service/dashboard:__pkg__",
     "//service/limiter:__pkg__",
+    "//service/observe:__subpackages__",
     "//service/planning:__pkg__",
     "//service/server:__pkg__",
     "//service/state:__pkg__",
-    "//service/telemetry:__pkg__",
     "//tests:__subpackages__",
 ])
 

@@ -4,8 +4,8 @@
 
 #include "absl/log/log.h"
 #include "service/admin/access.h"
+#include "service/observe/logging/logging.h"
 #include "service/server/listeners.h"
-#include "service/telemetry/logging.h"
 
 namespace penstock {
 

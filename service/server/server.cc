@@ -9,12 +9,12 @@
 #include "service/api/envoy_service.h"
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
+#include "service/observe/logging/logging.h"
 #include "service/server/resources.h"
 #include "service/state/saved_rules.h"
 #include "service/store/memory/prefetching_store.h"
 #include "service/store/redis/redis_store.h"
 #include "service/store/redis/start_check.h"
-#include "service/telemetry/logging.h"
 
 namespace penstock {
 namespace {

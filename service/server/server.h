@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
+#include "service/observe/telemetry.h"
 #include "service/rules/watcher.h"
 #include "service/server/admin_site.h"
 #include "service/server/housekeeper.h"
@@ -20,7 +21,6 @@
 #include "service/store/memory/memory_store.h"
 #include "service/store/redis/config.h"
 #include "service/store/redis/fleet_health.h"
-#include "service/telemetry/telemetry.h"
 #include "service/transport/transport.h"
 
 namespace penstock {

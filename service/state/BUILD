@@ -9,7 +9,7 @@ cc_library(
     hdrs = ["state_dir.h"],
     deps = [
         "//service/base:files",
-        "//service/telemetry:logging",
+        "//service/observe/logging",
         "@deps//:absl",
     ],
 )
@@ -65,8 +65,8 @@ cc_library(
         "//service/base:clock",
         "//service/base:metric_sink",
         "//service/base:pacer",
+        "//service/observe/logging",
         "//service/store/memory:memory_store",
-        "//service/telemetry:logging",
         "//service/upgrade:bucket_file_v1",
         "@deps//:absl",
     ],

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "service/base/pacer.h"
-#include "service/telemetry/logging.h"
+#include "service/observe/logging/logging.h"
 #include "service/upgrade/bucket_file_v1.h"
 
 namespace penstock {

@@ -13,7 +13,7 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "service/base/files.h"
-#include "service/telemetry/logging.h"
+#include "service/observe/logging/logging.h"
 
 namespace penstock {
 namespace {

@@ -18,10 +18,10 @@ filegroup(
 MORE_DATA = {
     "dashboard_test.py": [
         "browser.py",
-        "//tests/telemetry:dashboard_demo",
+        "//tests/observe:dashboard_demo",
     ],
     "end_of_request_test.py": ["//docs:envoy.md"],
-    "metrics_test.py": ["//tests/telemetry:promlint_sources"],
+    "metrics_test.py": ["//tests/observe:promlint_sources"],
 }
 
 [

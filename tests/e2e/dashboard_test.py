@@ -74,7 +74,7 @@ def bars(browser, colour):
 
 def test_a_runaway_loop_is_plain_to_see_in_light_and_dark(browser):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(["tests/telemetry/dashboard_demo"], text=True, **pipes) as demo:
+    with subprocess.Popen(["tests/observe/dashboard_demo"], text=True, **pipes) as demo:
         browser.open(demo.stdout.readline().strip())
         browser.wait_for("#caller-name", "billing-sync")
         assert browser.texts("#caller-limit") == ["600/minute"]

@@ -39,7 +39,7 @@ def server(tmp_path):
 
 
 def lint(text):
-    command = ["go", "run", "-C", "tests/telemetry/promlint", "."]
+    command = ["go", "run", "-C", "tests/observe/promlint", "."]
     return subprocess.run(command, input=text, text=True, capture_output=True)
 
 

@@ -1,0 +1,39 @@
+load("//bazel:defs.bzl", "embed_files")
+
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+embed_files(
+    name = "files",
+    srcs = glob(["page/*"]) + [
+        "@uplot//:LICENSE",
+        "@uplot//:dist/uPlot.iife.min.js",
+        "@uplot//:dist/uPlot.min.css",
+    ],
+    visibility = ["//visibility:private"],
+)
+
+cc_library(
+    name = "dashboard",
+    srcs = [
+        "data.cc",
+        "site.cc",
+    ],
+    hdrs = [
+        "data.h",
+        "site.h",
+    ],
+    deps = [
+        ":files",
+        "//service/api:exchange",
+        "//service/observe:rules_status",
+        "//service/observe/history",
+        "//service/observe/metrics:counters",
+        "//service/rules:limit_syntax",
+        "//service/rules:matchers",
+        "@deps//:absl",
+        "@deps//:json",
+    ],
+)

@@ -1,0 +1,45 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "rules_status",
+    hdrs = ["rules_status.h"],
+    deps = [
+        "//service/base:time",
+        "//service/observe/history:callers",
+        "//service/rules",
+    ],
+)
+
+cc_library(
+    name = "telemetry",
+    srcs = [
+        "collectors.h",
+        "refusal_log.cc",
+        "refusal_log.h",
+        "telemetry.cc",
+        "worker_observer.h",
+    ],
+    hdrs = ["telemetry.h"],
+    deps = [
+        ":rules_status",
+        "//service/api:exchange",
+        "//service/base:clock",
+        "//service/base:digest",
+        "//service/base:event_loop",
+        "//service/base:metric_sink",
+        "//service/dashboard",
+        "//service/limiter",
+        "//service/observe/history",
+        "//service/observe/history:callers",
+        "//service/observe/logging",
+        "//service/observe/metrics",
+        "//service/observe/metrics:counters",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "@deps//:absl",
+        "@deps//:zlib",
+    ],
+)

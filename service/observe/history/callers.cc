@@ -1,0 +1,256 @@
+#include "service/observe/history/callers.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
+#include "absl/numeric/bits.h"
+#include "absl/numeric/int128.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "service/rules/address.h"
+
+namespace penstock {
+namespace {
+
+// A scope is a policy's name or a descriptor rule's id, with the kind in its lowest bits.
+constexpr uint64_t kKindMask = 3;
+
+uint64_t ScopeOf(uint64_t place, CallerKind kind) {
+  return (place & ~kKindMask) | static_cast<uint64_t>(kind);
+}
+
+uint64_t ScopeOf(std::string_view domain, CallerKind kind) {
+  return ScopeOf(absl::HashOf(domain), kind);
+}
+
+CallerKind KindOf(const CallerId& caller) {
+  return static_cast<CallerKind>(caller.scope & kKindMask);
+}
+
+Digest AsDigest(Address address) {
+  return {.high = absl::Uint128High64(address.bits), .low = absl::Uint128Low64(address.bits)};
+}
+
+std::string FormatAddress(const Digest& digest) {
+  if (digest == Digest()) return "";
+  const std::array bytes = {absl::byteswap(digest.high), absl::byteswap(digest.low)};
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  if (Address{absl::MakeUint128(digest.high, digest.low)}.is_v4()) {
+    const in_addr v4 = {htonl(static_cast<uint32_t>(digest.low))};
+    return inet_ntop(AF_INET, &v4, text.data(), text.size());
+  }
+  return inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
+}
+
+// The slowest enforced rate among the rules that count all of a key's calls. Where there is no
+// such rule, the limit that the caller was told of.
+const Limit* LimitToChart(const Decision& decision) {
+  const auto as_double = [](int64_t number) { return static_cast<double>(number); };
+  const Limit* slowest = nullptr;
+  for (size_t i = 0; i < decision.rules.size(); ++i) {
+    const Rule& rule = *decision.rules[i];
+    const Limit& limit = decision.charge(i).limit;
+    if (!rule.whole_key || rule.shadow) continue;
+    if (slowest == nullptr || as_double(limit.count) * as_double(slowest->period.count()) <
+                                  as_double(slowest->count) * as_double(limit.period.count())) {
+      slowest = &limit;
+    }
+  }
+  if (slowest != nullptr || !decision.reported) return slowest;
+  const Limit& reported = decision.charge(*decision.reported).limit;
+  const bool counts_calls = !IsSlot(reported) && decision.rules[*decision.reported]->meter.empty();
+  return counts_calls ? &reported : nullptr;
+}
+
+UsageEntry OneCall(const CallerId& caller, bool admitted, const Limit* limit) {
+  UsageEntry entry = {
+      .caller = caller, .allowed = admitted ? 1U : 0U, .refused = admitted ? 0U : 1U};
+  if (limit != nullptr) {
+    entry.limit_count = static_cast<float>(limit->count);
+    entry.limit_seconds = static_cast<float>(std::chrono::duration<double>(limit->period).count());
+  }
+  return entry;
+}
+
+// The policy's own word on a key. With no overrides, the clock is not read.
+Caller Listing(const Domain& domain, const CallerId& key) {
+  return domain.policy->Describe(key.digest, nullptr, SystemClock());
+}
+
+// Keeps the best few of many totals.
+class Leaders {
+ public:
+  using Score = int64_t (*)(const History::Total&);
+
+  Leaders(size_t count, Score score) : count_(count), score_(score) {}
+
+  void Offer(const History::Total& total) {
+    if (score_(total) <= to_beat_) return;
+    totals_.push_back(total);
+    if (totals_.size() / 2 > count_) Best();
+  }
+
+  const std::vector<History::Total>& Best() {
+    std::ranges::stable_sort(totals_, std::greater(), score_);
+    if (totals_.size() > count_) {
+      to_beat_ = score_(totals_[count_]);
+      totals_.resize(count_);
+    }
+    return totals_;
+  }
+
+ private:
+  const size_t count_;
+  const Score score_;
+  int64_t to_beat_ = 0;
+  std::vector<History::Total> totals_;
+};
+
+int64_t Calls(const History::Total& total) { return total.allowed + total.refused; }
+int64_t Refusals(const History::Total& total) { return total.refused; }
+
+// Every digest that `text` may stand for.
+absl::flat_hash_set<Digest> Readings(const RuleSet& rules, std::string_view text) {
+  absl::flat_hash_set<Digest> digests = {Digest::Of(text)};
+  if (const auto digest = Digest::FromHex(absl::StripPrefix(text, "sha256:"))) {
+    digests.insert(*digest);
+  }
+  if (const auto address = Address::Parse(text)) {
+    // A policy groups IPv6 addresses by a prefix of its own choosing.
+    for (int length = address->is_v4() ? Address::kBits : 1; length <= Address::kBits; ++length) {
+      if (address->Prefix(length).bits != 0) digests.insert(AsDigest(address->Prefix(length)));
+    }
+  }
+  std::vector<Attribute> entries;
+  for (const std::string_view entry : absl::StrSplit(text, ',')) {
+    const std::pair<std::string_view, std::string_view> sides =
+        absl::StrSplit(entry, absl::MaxSplits('=', 1));
+    entries.push_back({.name = absl::StripAsciiWhitespace(sides.first),
+                       .value = absl::StripAsciiWhitespace(sides.second)});
+  }
+  for (const Domain& domain : rules.domains()) {
+    if (domain.descriptors == nullptr) continue;
+    const DescriptorMatch match = domain.descriptors->Match(entries);
+    if (match.rule != nullptr) digests.insert(match.bucket);
+  }
+  return digests;
+}
+
+}  // namespace
+
+CallerId KeyCaller(std::string_view domain, const Digest& key) {
+  return {.digest = key, .scope = ScopeOf(domain, CallerKind::kKey)};
+}
+
+CallerId CallerOf(const Decision& decision, size_t charge) {
+  if (decision.domain->policy == nullptr) {
+    return {.digest = decision.charge(charge).bucket,
+            .scope = ScopeOf(decision.rules[charge]->id, CallerKind::kDescriptor)};
+  }
+  const Caller& caller = decision.match.caller;
+  if (caller.key) return KeyCaller(decision.domain->name, *caller.key);
+  return {.digest = caller.address, .scope = ScopeOf(decision.domain->name, CallerKind::kAddress)};
+}
+
+std::string NameOf(const CallerId& caller) {
+  return KindOf(caller) == CallerKind::kAddress ? FormatAddress(caller.digest)
+                                                : Fingerprint(caller.digest);
+}
+
+void RecordUsage(const Decision& decision, History::Recorder& recorder) {
+  if (decision.domain->policy != nullptr) {
+    recorder.Add(
+        OneCall(CallerOf(decision, 0), decision.transaction.admitted, LimitToChart(decision)));
+    return;
+  }
+  for (size_t i = 0; i < decision.rules.size(); ++i) {
+    const Charge& charge = decision.charge(i);
+    if (charge.action == Action::kRefund) continue;
+    recorder.Add(OneCall(CallerOf(decision, i), decision.transaction.admitted, &charge.limit));
+  }
+}
+
+CallerDirectory::CallerDirectory(std::shared_ptr<const RuleSet> rules) : rules_(std::move(rules)) {
+  if (rules_ == nullptr) return;
+  for (const Domain& domain : rules_->domains()) {
+    if (domain.policy != nullptr) {
+      scopes_[ScopeOf(domain.name, CallerKind::kKey)] = {.domain = &domain};
+      scopes_[ScopeOf(domain.name, CallerKind::kAddress)] = {.domain = &domain};
+      continue;
+    }
+    for (const Rule* rule : domain.Rules()) {
+      scopes_[ScopeOf(rule->id, CallerKind::kDescriptor)] = {.domain = &domain, .rule = rule};
+    }
+  }
+}
+
+CallerDirectory::Ranking CallerDirectory::Top(History& history, const TopQuery& query) const {
+  Leaders by_calls(query.count, Calls);
+  Leaders by_refusals(query.count, Refusals);
+  history.ForEachCaller(query.minutes, [&](const History::Total& total) {
+    const auto scope = scopes_.find(total.latest.caller.scope);
+    if (scope == scopes_.end()) return;
+    if (!query.domain.empty() && scope->second.domain->name != query.domain) return;
+    by_calls.Offer(total);
+    by_refusals.Offer(total);
+  });
+  return {.by_calls = Name(by_calls.Best()), .by_refusals = Name(by_refusals.Best())};
+}
+
+std::vector<NamedCaller> CallerDirectory::Find(History& history, std::string_view text,
+                                               size_t count) const {
+  text = absl::StripAsciiWhitespace(text);
+  if (rules_ == nullptr || text.empty()) return {};
+  const absl::flat_hash_set<Digest> digests = Readings(*rules_, text);
+  const TypedFingerprint fingerprint(text);
+
+  Leaders found(count, Calls);
+  history.ForEachCaller(kHistoryMinutes, [&](const History::Total& total) {
+    const CallerId& caller = total.latest.caller;
+    if (!scopes_.contains(caller.scope)) return;
+    if (digests.contains(caller.digest) || LabelOf(caller) == text ||
+        fingerprint.Names(caller.digest)) {
+      found.Offer(total);
+    }
+  });
+  return Name(found.Best());
+}
+
+std::string_view CallerDirectory::LabelOf(const CallerId& caller) const {
+  const Scope& scope = scopes_.at(caller.scope);
+  if (scope.rule != nullptr) return scope.rule->name;
+  if (KindOf(caller) == CallerKind::kAddress) return {};
+  return Listing(*scope.domain, caller).label;
+}
+
+std::vector<NamedCaller> CallerDirectory::Name(const std::vector<History::Total>& totals) const {
+  std::vector<NamedCaller> named;
+  for (const History::Total& total : totals) {
+    const CallerId& caller = total.latest.caller;
+    const Domain& domain = *scopes_.at(caller.scope).domain;
+    const bool is_key = KindOf(caller) == CallerKind::kKey;
+    named.push_back({.id = caller,
+                     .usage = {
+                         .domain = domain.name,
+                         .kind = KindOf(caller),
+                         .id = caller.digest,
+                         .name = NameOf(caller),
+                         .label = std::string(LabelOf(caller)),
+                         .plan = std::string(is_key ? Listing(domain, caller).plan : ""),
+                         .limit = LimitOf(total.latest),
+                         .allowed = total.allowed,
+                         .refused = total.refused,
+                     }});
+  }
+  return named;
+}
+
+}  // namespace penstock

@@ -1,0 +1,42 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "counters",
+    srcs = [
+        "counters.cc",
+        "open_leases.cc",
+    ],
+    hdrs = [
+        "counters.h",
+        "open_leases.h",
+    ],
+    deps = [
+        "//service/base:time",
+        "//service/limiter",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
+    name = "metrics",
+    srcs = [
+        "exposition.cc",
+        "metrics.cc",
+    ],
+    hdrs = [
+        "exposition.h",
+        "metrics.h",
+    ],
+    deps = [
+        ":counters",
+        "//service/base:metric_sink",
+        "//service/base:text",
+        "//service/observe:rules_status",
+        "@deps//:absl",
+        "@deps//:prometheus",
+        "@deps//:re2",
+    ],
+)

@@ -1,0 +1,245 @@
+#include "service/observe/metrics/counters.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "absl/hash/hash.h"
+
+namespace penstock {
+namespace {
+
+static_assert(static_cast<size_t>(Purpose::kReset) + 1 == kOperationNames.size() &&
+                  Purpose::kCall == Purpose(),
+              "Operations are indexed by purpose, with the sandbox in the place of calls");
+
+static_assert(static_cast<size_t>(Rejection::kRefundWithoutChargedAt) + 1 ==
+              kRejectionNames.size());
+
+// Use above this is near the limit: four fifths, rounded down.
+int64_t NearThreshold(const Limit& limit) { return limit.count * 4 / 5; }
+
+bool IsNear(const Limit& limit, const Outcome& outcome) {
+  const bool queues = limit.algorithm == Algorithm::kLeakyBucket;
+  return outcome.remaining * 5 < (queues ? limit.queue : FullBalance(limit));
+}
+
+// A charge that crosses the limit is over it by its excess alone, and none of it is within.
+HitTally HitsOf(const Decision& decision, size_t index) {
+  const Charge& charge = decision.charge(index);
+  const Outcome& outcome = decision.outcome(index);
+  if (charge.action == Action::kRefund) return {.negative = charge.cost};
+
+  const int64_t limit = charge.limit.count;
+  const int64_t used = limit - outcome.remaining;
+  const int64_t before = outcome.taken ? used - charge.cost : used;
+  const int64_t after = before + charge.cost;
+  const int64_t near = std::min(after, limit) - std::max(before, NearThreshold(charge.limit));
+  HitTally hits = {.total = charge.cost, .near_limit = std::max<int64_t>(near, 0)};
+  if (outcome.fits) {
+    hits.within_limit = charge.cost;
+  } else {
+    hits.over_limit = std::min(charge.cost, std::max<int64_t>(after - limit, 1));
+    hits.shadow_mode = decision.rules[index]->shadow ? hits.over_limit : 0;
+  }
+  return hits;
+}
+
+void CountVerdict(const Rule& rule, bool fits, bool near, const Decision& decision,
+                  RuleCounters& tally) {
+  const bool admitted = decision.transaction.admitted;
+  if (!fits && (rule.shadow || (!admitted && decision.shadow_mode))) {
+    ++tally.shadow_refused;
+  } else if (!fits && !admitted) {
+    ++tally.refused;
+  } else if (admitted) {
+    ++tally.allowed;
+    tally.near_limit += near ? 1 : 0;
+  }
+}
+
+template <typename Map>
+typename Map::mapped_type FindOrZero(const Map& map, uint64_t id) {
+  const auto found = map.find(id);
+  return found == map.end() ? typename Map::mapped_type() : found->second;
+}
+
+}  // namespace
+
+HitTally& HitTally::operator+=(const HitTally& other) {
+  total += other.total;
+  within_limit += other.within_limit;
+  near_limit += other.near_limit;
+  over_limit += other.over_limit;
+  shadow_mode += other.shadow_mode;
+  negative += other.negative;
+  return *this;
+}
+
+RuleCounters& RuleCounters::operator+=(const RuleCounters& other) {
+  allowed += other.allowed;
+  refused += other.refused;
+  near_limit += other.near_limit;
+  shadow_refused += other.shadow_refused;
+  skipped += other.skipped;
+  late_releases += other.late_releases;
+  hits += other.hits;
+  return *this;
+}
+
+DomainTally& DomainTally::operator+=(const DomainTally& other) {
+  allowed += other.allowed;
+  refused += other.refused;
+  unmatched += other.unmatched;
+  return *this;
+}
+
+ProcessTally& ProcessTally::operator+=(const ProcessTally& other) {
+  store_errors += other.store_errors;
+  descriptor_calls += other.descriptor_calls;
+  globally_shadowed += other.globally_shadowed;
+  values_left_out += other.values_left_out;
+  std::ranges::transform(rejections, other.rejections, rejections.begin(), std::plus());
+  std::ranges::transform(operations, other.operations, operations.begin(), std::plus());
+  std::ranges::transform(latencies, other.latencies, latencies.begin(), std::plus());
+  latency_sum += other.latency_sum;
+  return *this;
+}
+
+DomainTally Tallies::Of(const Domain& domain) const {
+  return FindOrZero(domains, DomainId(domain));
+}
+
+RuleCounters Tallies::Of(const Rule& rule) const { return FindOrZero(rules, rule.id); }
+
+uint64_t DomainId(const Domain& domain) { return absl::HashOf(domain.name); }
+
+void WorkerTallies::Count(const Decision& decision) {
+  const absl::MutexLock lock(mutex_);
+  ProcessTally& process = tallies_.process;
+  if (decision.timed_from) {
+    const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - *decision.timed_from;
+    const int64_t micros = std::chrono::ceil<Micros>(took).count();
+    ++process.latencies[std::ranges::lower_bound(kLatencyBounds, micros) - kLatencyBounds.begin()];
+    process.latency_sum += took;
+  }
+  if (IsLiveCall(decision)) {
+    CountCall(decision);
+  } else if (decision.transaction.status.ok()) {
+    ++process.operations[static_cast<size_t>(decision.purpose)];
+  } else {
+    ++process.store_errors;
+    return;
+  }
+  for (size_t i = 0; i < decision.rules.size(); ++i) {
+    if (IsSlot(decision.charge(i).limit)) CountSlot(decision, i);
+  }
+}
+
+void WorkerTallies::CountSlot(const Decision& decision, size_t index) {
+  const Charge& charge = decision.charge(index);
+  const bool fits = decision.outcome(index).fits;
+  const Micros now = decision.transaction.decided_at;
+  if (decision.purpose == Purpose::kRelease) {
+    if (leases_.RemoveAndTellIfLate(charge, now) && !fits) {
+      ++tallies_.rules[decision.rules[index]->id].late_releases;
+    }
+  } else if (fits && (decision.charged() || decision.purpose == Purpose::kRenew)) {
+    leases_.Add(charge, now);
+  }
+}
+
+void WorkerTallies::CountCall(const Decision& decision) {
+  const bool allowed = decision.admitted();
+  bool matched = !decision.rules.empty();
+  if (decision.domain->policy != nullptr) {
+    CountPolicyRules(decision);
+  } else {
+    CountDescriptors(decision);
+    ++tallies_.process.descriptor_calls;
+    if (allowed && !decision.transaction.admitted) ++tallies_.process.globally_shadowed;
+    matched = matched || std::ranges::any_of(decision.descriptors, &Decision::Descriptor::rule);
+  }
+  DomainTally& domain = tallies_.domains[DomainId(*decision.domain)];
+  ++(allowed ? domain.allowed : domain.refused);
+  domain.unmatched += matched ? 0 : 1;
+}
+
+void WorkerTallies::CountPolicyRules(const Decision& decision) {
+  // The charges of a rule with stacked limits lie side by side, and count as one.
+  for (size_t i = 0; i < decision.rules.size();) {
+    const Rule* rule = decision.rules[i];
+    bool fits = true;
+    bool near = false;
+    for (; i < decision.rules.size() && decision.rules[i] == rule; ++i) {
+      fits = fits && decision.outcome(i).fits;
+      near = near || IsNear(decision.charge(i).limit, decision.outcome(i));
+    }
+    CountVerdict(*rule, fits, near, decision, tallies_.rules[rule->id]);
+  }
+  for (const Rule* rule : decision.match.skipped) ++tallies_.rules[rule->id].skipped;
+}
+
+void WorkerTallies::CountDescriptors(const Decision& decision) {
+  for (const Decision::Descriptor& descriptor : decision.descriptors) {
+    if (!descriptor.charge) continue;
+    const size_t index = *descriptor.charge;
+    const Rule& rule = *decision.rules[index];
+    RuleCounters& tally = tallies_.rules[rule.id];
+    HitTally* by_value = HitsByValue(decision, descriptor);
+    (by_value != nullptr ? *by_value : tally.hits) += HitsOf(decision, index);
+
+    const Charge& charge = decision.charge(index);
+    if (charge.action == Action::kRefund) continue;
+    const Outcome& outcome = decision.outcome(index);
+    CountVerdict(rule, outcome.fits, IsNear(charge.limit, outcome), decision, tally);
+  }
+}
+
+HitTally* WorkerTallies::HitsByValue(const Decision& decision,
+                                     const Decision::Descriptor& descriptor) {
+  const std::string_view first = decision.MetricLevel(descriptor, 0);
+  const std::string_view second = decision.MetricLevel(descriptor, 1);
+  if (first.empty() && second.empty()) return nullptr;
+
+  const uint64_t id = absl::HashOf(descriptor.rule->id, first, second);
+  if (const auto found = tallies_.values.find(id); found != tallies_.values.end()) {
+    return &found->second.hits;
+  }
+  if (tallies_.values.size() >= kMaxValueSeries) {
+    ++tallies_.process.values_left_out;
+    return nullptr;
+  }
+  ValueTally& added = tallies_.values[id];
+  added = {.rule_id = descriptor.rule->id, .levels = {std::string(first), std::string(second)}};
+  return &added.hits;
+}
+
+void WorkerTallies::CountRejection(Rejection reason) {
+  const absl::MutexLock lock(mutex_);
+  ++tallies_.process.rejections.at(static_cast<size_t>(reason));
+}
+
+void WorkerTallies::AddTo(Tallies& total) const {
+  absl::ReleasableMutexLock lock(mutex_);
+  const Tallies copy = tallies_;
+  lock.Release();
+
+  total.process += copy.process;
+  for (const auto& [id, tally] : copy.domains) total.domains[id] += tally;
+  for (const auto& [id, tally] : copy.rules) total.rules[id] += tally;
+  for (const auto& [id, tally] : copy.values) {
+    const auto [place, added] = total.values.try_emplace(id, tally);
+    if (!added) place->second.hits += tally.hits;
+  }
+}
+
+void WorkerTallies::Retain(const absl::flat_hash_set<uint64_t>& ids) {
+  const absl::MutexLock lock(mutex_);
+  const auto gone = [&ids](const auto& entry) { return !ids.contains(entry.first); };
+  absl::erase_if(tallies_.domains, gone);
+  absl::erase_if(tallies_.rules, gone);
+  absl::erase_if(tallies_.values,
+                 [&ids](const auto& entry) { return !ids.contains(entry.second.rule_id); });
+}
+
+}  // namespace penstock

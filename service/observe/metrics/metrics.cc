@@ -1,0 +1,202 @@
+#include "service/observe/metrics/metrics.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "re2/re2.h"
+
+namespace penstock {
+namespace {
+
+// A series that starts at zero lets rate() see its first event. A domain with more rules than this
+// would be mostly zeros, so there a series starts with its first event.
+constexpr size_t kMaxRulesWithZeros = 1000;
+
+double Real(int64_t number) { return static_cast<double>(number); }
+
+double Seconds(std::chrono::duration<double> span) { return span.count(); }
+
+// A domain, as its rules' series need it.
+struct Listing {
+  explicit Listing(const Domain& domain)
+      : name(domain.name), is_policy(domain.policy != nullptr), rules(domain.Rules()) {}
+
+  bool Shows(int64_t value) const { return value != 0 || rules.size() <= kMaxRulesWithZeros; }
+
+  std::string_view name;
+  bool is_policy;
+  std::vector<const Rule*> rules;
+};
+
+void WriteLatency(std::string_view name, MetricSink::Labels labels, const ProcessTally& process,
+                  Exposition& out) {
+  std::array<double, kLatencyBounds.size()> bounds{};
+  std::ranges::transform(kLatencyBounds, bounds.begin(),
+                         [](int64_t micros) { return Seconds(Micros(micros)); });
+  out.Histogram(
+      name, "Time to match the rules and charge the store, for a sample of decisions.", labels,
+      {.upper_bounds = bounds, .counts = process.latencies, .sum = Seconds(process.latency_sum)});
+}
+
+void WriteRule(const Listing& domain, const Rule& rule, const RuleCounters& tally,
+               Exposition& out) {
+  const auto write = [&](std::string_view name, std::string_view help, std::string_view verdict,
+                         int64_t value) {
+    if (!domain.Shows(value)) return;
+    out.Counter(name, help, {{"domain", domain.name}, {"rule", rule.name}, {"verdict", verdict}},
+                Real(value));
+  };
+  constexpr std::string_view kDecisions = "penstock_rule_decisions_total";
+  constexpr std::string_view kHelp = "Calls that a rule allowed, or had no room for.";
+  write(kDecisions, kHelp, "allowed", tally.allowed);
+  write(kDecisions, kHelp, "refused", tally.refused);
+  if (rule.shadow || tally.shadow_refused > 0) {
+    write("penstock_rule_shadow_refusals_total",
+          "Calls that a rule would have refused, but for shadow mode.", "", tally.shadow_refused);
+  }
+  write("penstock_rule_near_limit_total", "Calls allowed with under a fifth of the limit left.", "",
+        tally.near_limit);
+  if (domain.is_policy) {
+    write("penstock_rule_skipped_total",
+          "Calls that lacked the address, attribute or lease that a rule needs.", "",
+          tally.skipped);
+    if (tally.late_releases > 0) {
+      write("penstock_rule_late_releases_total", "Requests that outlasted the lease of their slot.",
+            "", tally.late_releases);
+    }
+  }
+}
+
+void WriteDomain(const Domain& domain, const Tallies& tallies, Exposition& out) {
+  const DomainTally tally = tallies.Of(domain);
+  for (const auto& [verdict, calls] :
+       {std::pair("allowed", tally.allowed), std::pair("refused", tally.refused)}) {
+    out.Counter("penstock_decisions_total", "Calls decided.",
+                {{"domain", domain.name}, {"verdict", verdict}}, Real(calls));
+  }
+  out.Counter("penstock_unmatched_calls_total", "Calls that no rule applied to.",
+              {{"domain", domain.name}}, Real(tally.unmatched));
+  const Listing listing(domain);
+  for (const Rule* rule : listing.rules) WriteRule(listing, *rule, tallies.Of(*rule), out);
+}
+
+// The reference's names pass through statsd, which spoils these characters.
+std::string AsInStatsd(std::string level) {
+  static const LazyRE2 kSeparators = {"[:|]", RE2::Latin1};
+  static const LazyRE2 kIpv4 = {R"((\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3}))", RE2::Latin1};
+  RE2::GlobalReplace(&level, *kSeparators, "_");
+  RE2::GlobalReplace(&level, *kIpv4, R"(\1_\2_\3_\4)");
+  return level;
+}
+
+// `levels` are those that the request named, and empty where the file does. The reference's
+// counters lack "_total", which Prometheus's naming rules allow only an untyped metric.
+void WriteHits(const Listing& domain, const DescriptorRule& rule, std::array<std::string, 2> levels,
+               const HitTally& hits, Exposition& out) {
+  for (size_t i = 0; i < std::min(levels.size(), rule.path.size()); ++i) {
+    levels[i] = AsInStatsd(levels[i].empty() ? rule.path[i] : levels[i]);
+  }
+  const auto write = [&](std::string_view stat, std::string_view help, int64_t value) {
+    if (!domain.Shows(value)) return;
+    out.Untyped(absl::StrCat("ratelimit_service_rate_limit_", stat), help,
+                {{"domain", domain.name}, {"key1", levels[0]}, {"key2", levels[1]}}, Real(value));
+  };
+  write("total_hits", "Hits on a limit.", hits.total);
+  write("within_limit", "Hits of calls that fitted.", hits.within_limit);
+  write("near_limit", "Hits above four fifths of the limit and not above it.", hits.near_limit);
+  write("over_limit", "Hits above the limit.", hits.over_limit);
+  write("shadow_mode", "Hits above a limit in shadow mode.", hits.shadow_mode);
+  if (hits.negative > 0) write("total_negative_hits", "Hits refunded.", hits.negative);
+}
+
+void WriteAllHits(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
+  absl::flat_hash_map<uint64_t, std::vector<const ValueTally*>> by_rule;
+  for (const auto& [id, tally] : tallies.values) by_rule[tally.rule_id].push_back(&tally);
+
+  for (const Domain& domain : status.domains()) {
+    if (domain.descriptors == nullptr) continue;
+    const Listing listing(domain);
+    for (const Rule* any_rule : listing.rules) {
+      const auto& rule = static_cast<const DescriptorRule&>(*any_rule);
+      WriteHits(listing, rule, {}, tallies.Of(rule).hits, out);
+      for (const ValueTally* tally : by_rule[rule.id]) {
+        WriteHits(listing, rule, tally->levels, tally->hits, out);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void WriteMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
+  for (const Domain& domain : status.domains()) WriteDomain(domain, tallies, out);
+
+  const ProcessTally& process = tallies.process;
+  for (size_t i = 0; i < kRejectionNames.size(); ++i) {
+    out.Counter("penstock_rejected_requests_total", "Requests that never came to a decision.",
+                {{"reason", kRejectionNames[i]}}, Real(process.rejections[i]));
+  }
+  out.Counter("penstock_decision_errors_total", "Calls that failed because the store did.", {},
+              Real(process.store_errors));
+  for (size_t i = 0; i < kOperationNames.size(); ++i) {
+    out.Counter("penstock_operations_total", "Requests other than live calls.",
+                {{"operation", kOperationNames[i]}}, Real(process.operations[i]));
+  }
+  WriteLatency("penstock_decision_duration_seconds", {}, process, out);
+
+  for (const auto& [result, loads] :
+       {std::pair("success", status.loads), std::pair("error", status.failed_loads)}) {
+    out.Counter("penstock_config_loads_total", "Loads of the rule files, the first one too.",
+                {{"result", result}}, Real(loads));
+  }
+  out.Gauge("penstock_config_last_load_successful", "0 while the rule files have an error.", {},
+            status.error.empty() ? 1 : 0);
+  out.Gauge("penstock_config_from_saved_copy",
+            "1 while the last good rules of an earlier process are in force.", {},
+            status.from_saved_copy ? 1 : 0);
+  out.Gauge("penstock_config_loaded_timestamp_seconds", "When the rules in force were loaded.", {},
+            Seconds(status.loaded_at));
+}
+
+void WriteReferenceMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
+  const auto is_policy = [](const Domain& domain) { return domain.policy != nullptr; };
+  if (std::ranges::all_of(status.domains(), is_policy)) return;
+
+  WriteAllHits(status, tallies, out);
+  const ProcessTally& process = tallies.process;
+  out.Counter("penstock_metric_values_left_out_total",
+              "Descriptors counted under their rule's name because there were too many values.", {},
+              Real(process.values_left_out));
+  // The reasons from this one on arise only under a policy.
+  const int64_t rejected =
+      std::reduce(process.rejections.begin(),
+                  process.rejections.begin() + static_cast<int>(Rejection::kUnknownMeter));
+  out.Untyped("ratelimit_service_total_requests", "Calls other than those that a policy decided.",
+              {{"grpc_method", "ShouldRateLimit"}},
+              Real(process.descriptor_calls + rejected + process.store_errors));
+  WriteLatency("ratelimit_service_response_time_seconds", {{"grpc_method", "ShouldRateLimit"}},
+               process, out);
+  const int64_t unknown = process.rejections[static_cast<size_t>(Rejection::kUnknownDomain)];
+  for (const auto& [type, errors] : {std::pair("redis_error", process.store_errors),
+                                     std::pair("service_error", rejected - unknown)}) {
+    out.Untyped("ratelimit_service_should_rate_limit_error", "Calls that failed.",
+                {{"err_type", type}}, Real(errors));
+  }
+  out.Untyped("ratelimit_service_config_load_success", "Loads of the rule files.", {},
+              Real(status.loads));
+  out.Untyped("ratelimit_service_config_load_error", "Failed loads of the rule files.", {},
+              Real(status.failed_loads));
+  out.Untyped("ratelimit_service_global_shadow_mode", "Refusals that shadow mode let through.", {},
+              Real(process.globally_shadowed));
+}
+
+}  // namespace penstock

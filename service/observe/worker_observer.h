@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/base/optimization.h"
+#include "service/limiter/observer.h"
+#include "service/observe/history/callers.h"
+#include "service/observe/history/history.h"
+#include "service/observe/metrics/counters.h"
+#include "service/observe/refusal_log.h"
+
+namespace penstock {
+
+// Gives one limiter's decisions to its counters, the usage history and the refusal log.
+class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
+ public:
+  WorkerObserver(History::Recorder& recorder, OpenLeases& leases)
+      : recorder_(recorder), tallies_(leases) {}
+
+  bool WantsTiming() override { return decisions_++ % kTimeOneIn == 0; }
+
+  void OnDecision(const Decision& decision) override {
+    tallies_.Count(decision);
+    if (!IsLiveCall(decision)) return;
+    RecordUsage(decision, recorder_);
+    refusals_.Consider(decision);
+  }
+
+  void OnRejected(Rejection reason) override { tallies_.CountRejection(reason); }
+
+  WorkerTallies& tallies() { return tallies_; }
+
+ private:
+  // Two clock reads for each decision would cost as much as all the counting.
+  static constexpr uint32_t kTimeOneIn = 16;
+
+  uint32_t decisions_ = 0;
+  History::Recorder& recorder_;
+  WorkerTallies tallies_;
+  RefusalLog refusals_;
+};
+
+}  // namespace penstock
