@@ -23,17 +23,17 @@
 #include "service/admin/access.h"
 #include "service/admin/admin.h"
 #include "service/api/bearer.h"
+#include "service/net/accepting.h"
+#include "service/net/listener.h"
+#include "service/net/tls.h"
 #include "service/observe/logging/logging.h"
-#include "service/transport/accepting.h"
-#include "service/transport/listener.h"
-#include "service/transport/raw_service.h"
-#include "service/transport/tls.h"
+#include "service/rpc/raw_service.h"
 
 namespace penstock {
 namespace {
 
-using transport::Reach;
-using transport::ToGrpcStatus;
+using net::Reach;
+using rpc::ToGrpcStatus;
 
 constexpr std::string_view kUnixPrefix = "unix:";
 constexpr int kMaxThreads = 16;
@@ -115,7 +115,7 @@ class AdminService {
       return absl::UnauthenticatedError(
           "the admin token is missing or wrong; see --admin-token-file");
     }
-    const absl::StatusOr<grpc::Slice> message = transport::ReadRequest(bytes, kMaxRequestBytes);
+    const absl::StatusOr<grpc::Slice> message = rpc::ReadRequest(bytes, kMaxRequestBytes);
     if (!message.ok()) return message.status();
     return request.ParseFromArray(message->begin(), static_cast<int>(message->size()))
                ? absl::OkStatus()
@@ -124,7 +124,7 @@ class AdminService {
 
   Admin admin_;
   const std::optional<Digest> token_;
-  transport::RawService methods_;
+  rpc::RawService methods_;
 };
 
 std::shared_ptr<grpc::ServerCredentials> Credentials(const TlsFiles& tls) {
@@ -151,13 +151,12 @@ bool IsOwnerOrRoot(int fd) {
 
 class Listening final : public AdminListener {
  public:
-  Listening(EventLoop& loop, std::unique_ptr<transport::Listener> socket, TlsFiles tls,
-            AdminParts parts, std::optional<Digest> token)
+  Listening(EventLoop& loop, std::unique_ptr<net::Listener> socket, TlsFiles tls, AdminParts parts,
+            std::optional<Digest> token)
       : tls_(std::move(tls)),
         service_(std::move(parts), token),
         socket_(std::move(socket)),
-        acceptor_(loop, *socket_, counters_,
-                  [this](transport::UniqueFd fd) { Adopt(std::move(fd)); }) {}
+        acceptor_(loop, *socket_, counters_, [this](net::UniqueFd fd) { Adopt(std::move(fd)); }) {}
 
   ~Listening() override {
     if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now() + kStopGrace);
@@ -166,7 +165,7 @@ class Listening final : public AdminListener {
   const std::string& address() const override { return socket_->address(); }
 
  private:
-  void Adopt(transport::UniqueFd connection) {
+  void Adopt(net::UniqueFd connection) {
     if (socket_->reach() == Reach::kUnixSocket && !IsOwnerOrRoot(connection.get())) return;
     if (server_ == nullptr) StartServer();
     if (passive_->AcceptConnectedFd(connection.get()).ok()) connection.Release();
@@ -180,7 +179,7 @@ class Listening final : public AdminListener {
     builder.RegisterService(service_.methods());
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxThreads));
     builder.SetSyncServerOption(grpc::ServerBuilder::NUM_CQS, 1);
-    transport::LeaveRequestsCompressed(builder, kMaxRequestBytes);
+    rpc::LeaveRequestsCompressed(builder, kMaxRequestBytes);
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, kIdleMillis);
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kIdleMillis);
     server_ = builder.BuildAndStart();
@@ -191,9 +190,9 @@ class Listening final : public AdminListener {
   AdminService service_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::PassiveListener> passive_;
-  std::unique_ptr<transport::Listener> socket_;
-  transport::Counters counters_;
-  transport::Acceptor acceptor_;
+  std::unique_ptr<net::Listener> socket_;
+  net::Counters counters_;
+  net::Acceptor acceptor_;
 };
 
 // Checks that a TCP listener admits only admins, and that nobody on the network can read the token.
@@ -211,13 +210,13 @@ absl::Status CheckTcpAccess(const AdminListener::Options& options, Reach reach) 
         "and --admin-tls-key");
   }
   if (options.token_file.empty() &&
-      transport::ShareAnAuthority(tls.client_ca, options.proxies_authority)) {
+      net::ShareAnAuthority(tls.client_ca, options.proxies_authority)) {
     return absl::InvalidArgumentError(
         "--admin-tls-client-ca and --tls-client-ca have an authority in common, so every proxy "
         "would be an admin; give admins an authority of their own, or add --admin-token-file");
   }
   // The gRPC library would load the files later, and only log what is wrong with them.
-  return transport::TlsContext(tls, transport::TlsMode::kGrpc).Refresh();
+  return net::TlsContext(tls, net::TlsMode::kGrpc).Refresh();
 }
 
 }  // namespace
@@ -231,7 +230,7 @@ absl::StatusOr<std::unique_ptr<AdminListener>> AdminListener::Open(EventLoop& lo
     token = Digest::Of(*text);
   }
 
-  auto socket = transport::Listener::Open(options.address);
+  auto socket = net::Listener::Open(options.address);
   if (!socket.ok()) return socket.status();
   if ((*socket)->reach() == Reach::kUnixSocket) {
     options.tls = {};

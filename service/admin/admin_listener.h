@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "service/admin/admin_parts.h"
 #include "service/base/event_loop.h"
-#include "service/transport/tls_files.h"
+#include "service/net/tls_files.h"
 
 namespace penstock {
 

@@ -1,9 +1,10 @@
 package(default_visibility = [
     "//service/admin:__pkg__",
     "//service/dashboard:__pkg__",
+    "//service/net:__pkg__",
     "//service/observe:__subpackages__",
+    "//service/rpc:__pkg__",
     "//service/server:__pkg__",
-    "//service/transport:__pkg__",
     "//tests:__subpackages__",
 ])
 

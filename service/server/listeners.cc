@@ -9,8 +9,8 @@
 namespace penstock {
 namespace {
 
-using transport::Listener;
-using transport::Reach;
+using net::Listener;
+using net::Reach;
 
 absl::Status BindOne(std::string_view flag, const std::string& address, Listeners::Entry& entry) {
   absl::StatusOr<std::unique_ptr<Listener>> socket = Listener::Open(address);

@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "service/net/listener.h"
+#include "service/net/tls_files.h"
 #include "service/server/options.h"
-#include "service/transport/listener.h"
-#include "service/transport/tls_files.h"
 
 namespace penstock {
 
@@ -14,7 +14,7 @@ namespace penstock {
 struct Listeners {
   struct Entry {
     // Null if it is off.
-    std::unique_ptr<transport::Listener> socket;
+    std::unique_ptr<net::Listener> socket;
     TlsFiles tls;
   };
 

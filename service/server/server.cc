@@ -9,6 +9,7 @@
 #include "service/api/envoy_service.h"
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
+#include "service/net/http_server.h"
 #include "service/observe/logging/logging.h"
 #include "service/server/resources.h"
 #include "service/state/saved_rules.h"
@@ -156,16 +157,17 @@ void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
 
 absl::Status Server::ServePorts(Listeners listeners) {
   std::string fields = Field("grpc", listeners.grpc.socket->address());
-  absl::Status status = NameFlag(
-      "grpc",
-      transport_->ServeGrpc(std::move(listeners.grpc.socket),
-                            {.fast_lane = options_.transport == ServeOptions::Transport::kFast,
-                             .tls = listeners.grpc.tls},
-                            ForEach(*workers_, [this](Worker& worker) {
-                              std::vector<UnaryMethod> methods = NativeMethods(*worker.limiter);
-                              methods.insert(methods.begin(), EnvoyMethodOf(worker, options_));
-                              return methods;
-                            })));
+  auto grpc_server = std::make_unique<rpc::GrpcServer>(
+      transport_->threads(), options_.transport == ServeOptions::Transport::kFast,
+      ForEach(*workers_, [this](Worker& worker) {
+        std::vector<UnaryMethod> methods = NativeMethods(*worker.limiter);
+        methods.insert(methods.begin(), EnvoyMethodOf(worker, options_));
+        return methods;
+      }));
+  grpc_server_ = grpc_server.get();
+  absl::Status status =
+      NameFlag("grpc", transport_->Serve(std::move(listeners.grpc.socket), listeners.grpc.tls,
+                                         std::move(grpc_server)));
 
   const auto serve_http = [&](std::string_view name, Listeners::Entry& listener, auto make) {
     if (listener.socket == nullptr) return;
@@ -173,8 +175,10 @@ absl::Status Server::ServePorts(Listeners listeners) {
     const auto make_guarded = [&](Worker& worker) {
       return listener.tls.client_ca.empty() ? make(worker) : RequireClientCertificate(make(worker));
     };
-    status.Update(NameFlag(name, transport_->ServeHttp(std::move(listener.socket), listener.tls,
-                                                       ForEach(*workers_, make_guarded))));
+    auto server =
+        std::make_unique<net::HttpServer>(transport_->threads(), ForEach(*workers_, make_guarded));
+    status.Update(NameFlag(
+        name, transport_->Serve(std::move(listener.socket), listener.tls, std::move(server))));
   };
   serve_http("http", listeners.http, [this](Worker& worker) {
     return HttpService(*worker.limiter, {.envoy = EnvoyMethodOf(worker, options_),
@@ -217,7 +221,7 @@ void Server::AnnounceRules(std::shared_ptr<const RuleSet> rules) {
 
 void Server::BeginDrain(Micros period) {
   healthy_ = false;
-  transport_->SetServing(false);
+  grpc_server_->SetServing(false);
   transport_->ShortenHolds(period, kShortHold);
 }
 
@@ -243,7 +247,7 @@ void Server::Collect(MetricSink& sink) const {
 
   if (redis_) fleet_health_.Collect(sink);
 
-  const TransportStats transport = transport_->Stats();
+  const net::TransportStats transport = transport_->Stats();
   for (size_t i = 0; i < transport.connections.size(); ++i) {
     sink.Gauge("penstock_connections", "Open connections.", {{"worker", absl::StrCat(i)}},
                static_cast<double>(transport.connections[i]));

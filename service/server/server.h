@@ -9,7 +9,9 @@
 #include "absl/status/status.h"
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
+#include "service/net/transport.h"
 #include "service/observe/telemetry.h"
+#include "service/rpc/grpc_server.h"
 #include "service/rules/watcher.h"
 #include "service/server/admin_site.h"
 #include "service/server/housekeeper.h"
@@ -21,7 +23,6 @@
 #include "service/store/memory/memory_store.h"
 #include "service/store/redis/config.h"
 #include "service/store/redis/fleet_health.h"
-#include "service/transport/transport.h"
 
 namespace penstock {
 
@@ -76,7 +77,9 @@ class Server {
   std::optional<Housekeeper> housekeeper_;
   std::optional<Workers> workers_;
   std::optional<AdminSite> admin_;
-  std::optional<Transport> transport_;
+  std::optional<net::Transport> transport_;
+  // The transport owns it.
+  rpc::GrpcServer* grpc_server_ = nullptr;
   std::unique_ptr<Telemetry::Registration> collector_;
   RuleWatcher watcher_;
 };

@@ -19,7 +19,7 @@ fuzz_test(
     srcs = ["http2_fuzz.cc"],
     corpus = glob(["corpus/http2/*"]),
     deps = [
-        "//service/transport:fast_lane",
+        "//service/rpc:fast_lane",
         "@deps//:absl",
         "@deps//:libevent",
         "@deps//:protobuf",

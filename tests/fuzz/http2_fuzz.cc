@@ -13,9 +13,9 @@
 
 #include "absl/log/check.h"
 #include "google/protobuf/wrappers.pb.h"
-#include "service/transport/fast_connection.h"
+#include "service/rpc/fast_connection.h"
 
-namespace penstock::transport {
+namespace penstock::rpc {
 namespace {
 
 using std::string_view_literals::operator""sv;
@@ -47,17 +47,17 @@ class Rig {
                           loop_.Post([&call] { call.Reply(google::protobuf::BytesValue(), {}); });
                         }});
     library_.methods = std::span(methods_).first(1);
-    library_.connect_to_library = [] { return UniqueFd(); };
+    library_.connect_to_library = [] { return net::UniqueFd(); };
     lane_.methods = std::span(methods_).subspan(1);
     lane_.connect_to_library = [this] { return Connect(library_); };
   }
 
   void Feed(std::string_view bytes, size_t step) {
     {
-      const UniqueFd peer = Connect(lane_);
+      const net::UniqueFd peer = Connect(lane_);
       Deliver(peer, kGreeting);
       for (size_t at = 0; at < bytes.size(); at += step) Deliver(peer, bytes.substr(at, step));
-      if (step % 2 == 0) worker_.DrainAll();
+      if (step % 2 == 0) group_.DrainAll();
       for (int i = 0; i < 4; ++i) Turn();
     }
     // A connection that outlived its peer would hang here.
@@ -66,15 +66,15 @@ class Rig {
   }
 
  private:
-  UniqueFd Connect(FastLane& lane) {
+  net::UniqueFd Connect(FastLane& lane) {
     std::array<int, 2> ends{};
     PCHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);
-    worker_.Adopt(
-        std::make_unique<FastConnection>(worker_, nullptr, lane, UniqueFd(ends[0]), nullptr));
-    return UniqueFd(ends[1]);
+    group_.Adopt(std::make_unique<FastConnection>(
+        group_, net::Accepted{.fd = net::UniqueFd(ends[0])}, lane));
+    return net::UniqueFd(ends[1]);
   }
 
-  void Deliver(const UniqueFd& peer, std::string_view bytes) {
+  void Deliver(const net::UniqueFd& peer, std::string_view bytes) {
     send(peer.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     Turn();
   }
@@ -82,19 +82,19 @@ class Rig {
   void Turn() { event_base_loop(loop_.base(), EVLOOP_NONBLOCK | EVLOOP_ONCE); }
 
   EventLoop loop_;
-  Counters counters_;
+  net::Counters counters_;
   std::vector<UnaryMethod> methods_;
   FastLane library_;
   FastLane lane_;
-  Worker worker_{loop_, kLimits, counters_};
+  net::ConnectionGroup group_{loop_, kLimits, counters_};
 };
 
 }  // namespace
-}  // namespace penstock::transport
+}  // namespace penstock::rpc
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (size == 0) return 0;
-  penstock::transport::Rig().Feed({reinterpret_cast<const char*>(data) + 1, size - 1},
-                                  size_t{data[0]} + 1);
+  penstock::rpc::Rig().Feed({reinterpret_cast<const char*>(data) + 1, size - 1},
+                            size_t{data[0]} + 1);
   return 0;
 }

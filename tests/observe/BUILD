@@ -33,7 +33,9 @@ cc_binary(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":observed_limiter",
-        "//service/transport",
+        "//service/net:http",
+        "//service/net:listener",
+        "//service/net:transport",
         "@deps//:absl",
     ],
 )

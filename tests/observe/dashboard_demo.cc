@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "service/transport/transport.h"
+#include "service/net/http_server.h"
+#include "service/net/listener.h"
+#include "service/net/transport.h"
 #include "tests/observe/observed_limiter.h"
 
 namespace penstock {
@@ -78,12 +80,14 @@ void Run() {
   std::thread thread([&loop] { loop.Run(); });
   {
     constexpr std::string_view kAddress = "127.0.0.1:0";
-    Transport transport({&loop});
+    net::Transport transport({&loop});
     std::vector<HttpHandler> handlers;
     handlers.push_back(observed.telemetry.DashboardHandler(loop, kAddress));
-    auto listener = transport::Listener::Open(kAddress).value();
+    auto listener = net::Listener::Open(kAddress).value();
     const std::string address = listener->address();
-    CHECK_OK(transport.ServeHttp(std::move(listener), {}, std::move(handlers)));
+    CHECK_OK(transport.Serve(
+        std::move(listener), {},
+        std::make_unique<net::HttpServer>(transport.threads(), std::move(handlers))));
     std::cout << "http://" << address << "/\n" << std::flush;
     std::cin.get();
   }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+namespace penstock {
+
+// Paths of PEM files, which are read again when they change.
+struct TlsFiles {
+  bool empty() const { return cert.empty() && key.empty() && client_ca.empty(); }
+
+  // The certificate and the key are both empty for plain text.
+  std::string cert;
+  std::string key;
+  // The authority that signs clients' certificates, if they are checked.
+  std::string client_ca;
+};
+
+}  // namespace penstock
