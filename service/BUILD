@@ -1,5 +1,5 @@
 cc_binary(
     name = "penstock",
     visibility = ["//visibility:public"],
-    deps = ["//service/cli:main"],
+    deps = ["//service/tools/cli:main"],
 )

@@ -17,8 +17,8 @@ cc_library(
         "//service/api:__pkg__",
         "//service/dashboard:__pkg__",
         "//service/observe:__subpackages__",
-        "//service/planning:__pkg__",
         "//service/server:__pkg__",
+        "//service/tools:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = [

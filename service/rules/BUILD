@@ -1,13 +1,12 @@
 package(default_visibility = [
     "//service/admin:__pkg__",
     "//service/api:__pkg__",
-    "//service/cli:__pkg__",
     "//service/dashboard:__pkg__",
     "//service/limiter:__pkg__",
     "//service/observe:__subpackages__",
-    "//service/planning:__pkg__",
     "//service/server:__pkg__",
     "//service/state:__pkg__",
+    "//service/tools:__subpackages__",
     "//tests:__subpackages__",
 ])
 

@@ -31,8 +31,8 @@ fuzz_test(
     srcs = ["recording_fuzz.cc"],
     corpus = glob(["corpus/recording/*"]),
     deps = [
-        "//service/planning:recording",
-        "//tests/planning:text_source",
+        "//service/tools/simulate:recording",
+        "//tests/tools/simulate:text_source",
         "@deps//:absl",
     ],
 )

@@ -3,8 +3,8 @@
 #include <string_view>
 
 #include "absl/log/check.h"
-#include "service/planning/recording.h"
-#include "tests/planning/text_source.h"
+#include "service/tools/simulate/recording.h"
+#include "tests/tools/simulate/text_source.h"
 
 namespace penstock {
 namespace {

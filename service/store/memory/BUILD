@@ -1,9 +1,9 @@
 package(default_visibility = [
     "//service/limiter:__pkg__",
-    "//service/planning:__pkg__",
     "//service/server:__pkg__",
     "//service/state:__pkg__",
     "//service/store:__subpackages__",
+    "//service/tools:__subpackages__",
     "//service/upgrade:__pkg__",
     "//tests:__subpackages__",
 ])

@@ -1,0 +1,147 @@
+package(default_visibility = ["//tests:__subpackages__"])
+
+# A command runs once, so a quick build matters more here than quick code.
+COPTS = ["-O1"]
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+    visibility = ["//visibility:public"],
+)
+
+cc_library(
+    name = "terminal",
+    srcs = [
+        "progress.cc",
+        "terminal.cc",
+    ],
+    hdrs = [
+        "progress.h",
+        "terminal.h",
+    ],
+    copts = COPTS,
+    deps = [
+        "//service/base:time",
+        "@deps//:absl",
+        "@deps//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "chart",
+    srcs = ["chart.cc"],
+    hdrs = ["chart.h"],
+    copts = COPTS,
+    deps = [
+        ":terminal",
+        "//service/tools/simulate:tallies",
+        "@deps//:absl",
+    ],
+)
+
+# What commands share.
+cc_library(
+    name = "command",
+    srcs = [
+        "flags.cc",
+        "json.cc",
+        "remote.cc",
+        "rule_files.cc",
+        "serve_flags.cc",
+    ],
+    hdrs = [
+        "call_flags.h",
+        "command.h",
+        "flags.h",
+        "json.h",
+        "remote.h",
+        "rule_files.h",
+        "serve_flags.h",
+    ],
+    copts = COPTS,
+    deps = [
+        ":terminal",
+        "//service/base:files",
+        "//service/base:time",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/server:options",
+        "@deps//:absl",
+        "@deps//:grpc",
+        "@deps//:json",
+    ],
+)
+
+cc_library(
+    name = "commands",
+    srcs = [
+        "admin_client.cc",
+        "admin_client.h",
+        "calc.cc",
+        "check.cc",
+        "command_line.cc",
+        "explain.cc",
+        "override.cc",
+        "pattern_flags.cc",
+        "pattern_flags.h",
+        "reset.cc",
+        "serve.cc",
+        "simulate.cc",
+        "simulation_json.cc",
+        "simulation_report.h",
+        "simulation_text.cc",
+        "top.cc",
+        "usage.cc",
+        "validate.cc",
+    ],
+    hdrs = ["command_line.h"],
+    copts = COPTS,
+    deps = [
+        ":chart",
+        ":command",
+        ":terminal",
+        ":version",
+        "//proto:admin",
+        "//proto:envoy",
+        "//proto:rate_limiter",
+        "//service/admin:access",
+        "//service/admin:subject",
+        "//service/base:clock",
+        "//service/observe/history",
+        "//service/observe/logging",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/rules:spelling",
+        "//service/server",
+        "//service/server:options",
+        "//service/tools/calc:calculator",
+        "//service/tools/simulate:recording",
+        "//service/tools/simulate:simulation",
+        "@deps//:absl",
+        "@deps//:cli11",
+        "@deps//:json",
+    ],
+)
+
+cc_library(
+    name = "ratelimit_env",
+    srcs = ["ratelimit_env.cc"],
+    hdrs = ["ratelimit_env.h"],
+    copts = COPTS,
+    deps = [
+        "//service/store/redis:config",
+        "@deps//:absl",
+        "@deps//:libevent",
+    ],
+)
+
+cc_library(
+    name = "main",
+    srcs = ["main.cc"],
+    visibility = ["//service:__pkg__"],
+    deps = [
+        ":commands",
+        ":ratelimit_env",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,132 @@
+#include "service/tools/cli/serve_flags.h"
+
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "service/tools/cli/rule_files.h"
+
+namespace penstock {
+namespace {
+
+void DeclareListeners(Flags& flags, ServeOptions& options) {
+  flags.Group("Listeners (an ADDRESS is host:port or unix:PATH)");
+  flags.Text({"--grpc", "ADDRESS", "Decisions over gRPC"}, options.grpc);
+  flags.Text({"--http", "ADDRESS", "Decisions, health and metrics over HTTP, or 'off'"},
+             options.http);
+  flags.Text({"--dashboard", "ADDRESS", "The read-only dashboard, or 'off'"}, options.dashboard);
+  flags.Text({"--metrics", "ADDRESS", "A listener for /metrics alone"}, options.metrics);
+  flags.Text({"--admin", "ADDRESS",
+              "The admin service, or 'off' (default: admin.sock in the state directory)"},
+             options.admin);
+  flags.Group("Who may ask for decisions");
+  flags.Text({"--tls-cert", "FILE", "Serve TLS with this certificate chain"}, options.tls_cert);
+  flags.Text({"--tls-key", "FILE", "Its private key"}, options.tls_key);
+  flags.Text({"--tls-client-ca", "FILE",
+              "Require client certificates from this authority, over gRPC and HTTP"},
+             options.tls_client_ca);
+
+  flags.Group("Who may use the admin service over TCP");
+  flags.Text({"--admin-token-file", "FILE", "The token that admin calls must bring"},
+             options.admin_token_file);
+  flags.Text({"--admin-tls-cert", "FILE", "Its certificate chain (default: --tls-cert)"},
+             options.admin_tls_cert);
+  flags.Text({"--admin-tls-key", "FILE", "Its private key (default: --tls-key)"},
+             options.admin_tls_key);
+  flags.Text(
+      {"--admin-tls-client-ca", "FILE", "Require certificates from this authority of admins"},
+      options.admin_tls_client_ca);
+}
+
+void DeclareState(Flags& flags, ServeOptions& options) {
+  using enum ServeOptions::OnStoreFailure;
+  flags.Group("State");
+  flags.Text({"--state-dir", "DIRECTORY",
+              "Keeps counters and overrides (default: $XDG_STATE_HOME/penstock, or else "
+              "~/.local/state/penstock)"},
+             options.state_dir);
+  flags.Duration({.name = "--snapshot-interval", .help = "How often changed buckets are saved"},
+                 options.snapshot_interval);
+  flags.Text({"--store", "URL",
+              "Share counters through redis://, rediss://, redis+cluster:// or redis+sentinel://"},
+             options.store);
+  flags.Text({"--store-password", "TEXT", "Best given by its variable, which ps does not show"},
+             options.store_password);
+  flags.Text({"--store-sentinel-password", "TEXT", "The same, for sentinels"},
+             options.store_sentinel_password);
+  flags.Duration({.name = "--store-timeout", .help = "How long a call waits for the store"},
+                 options.store_timeout);
+  flags.Choice({.name = "--on-store-failure", .help = "What a call does after that"},
+               options.on_store_failure, {{"decide-alone", kDecideAlone}, {"fail", kFail}});
+  flags.Size({.name = "--max-memory", .help = "For all buckets, leases and usage history"},
+             options.max_memory_bytes);
+}
+
+void DeclareProcess(Flags& flags, ServeOptions& options) {
+  using enum ServeOptions::Transport;
+  constexpr int kMaxThreads = 1024;
+  flags.Group("Process");
+  flags.Number({"--threads", "N", "Event loops (default: the CPUs that the process may use)"},
+               options.threads, 0, kMaxThreads);
+  flags.Choice({.name = "--transport", .help = "'grpc' serves every call through the gRPC library"},
+               options.transport, {{"fast", kFast}, {"grpc", kGrpc}});
+  flags.Duration({.name = "--drain", .help = "How long calls are still answered after SIGTERM"},
+                 options.drain);
+}
+
+absl::StatusOr<std::vector<std::string>> ParseHeaderNames(std::string_view text) {
+  constexpr std::string_view kNameCharacters =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_,";
+  std::vector<std::string> names = absl::StrSplit(text, ',', absl::SkipEmpty());
+  if (names.size() == 3 && text.find_first_not_of(kNameCharacters) == std::string_view::npos) {
+    return names;
+  }
+  return absl::InvalidArgumentError(
+      "give three header names, such as RateLimit-Limit,RateLimit-Remaining,RateLimit-Reset");
+}
+
+void DeclareDescriptors(Flags& flags, ServeOptions::Descriptors& options) {
+  flags.Group("Descriptor files (envoyproxy/ratelimit's global switches)");
+  DeclareLoadFlags(flags, options.merge_domains, options.calendar_months);
+  flags.Switch({.name = "--quota-mode", .help = "Refuse only when all descriptors are over"},
+               options.quota_mode);
+  flags.Switch({.name = "--dynamic-metadata", .help = "Describe each call in dynamic metadata"},
+               options.dynamic_metadata);
+  flags.Parsed({"--header-names", "LIMIT,REMAINING,RESET", "Send three headers of these names"},
+               options.header_names, ParseHeaderNames);
+}
+
+}  // namespace
+
+void DeclareServeFlags(Flags& flags, ServeOptions& options) {
+  flags.ReadEnvironment();
+  flags.Group("Rules");
+  flags.Texts({.name = "--config",
+               .value = "PATH",
+               .help = "A rule file, or a directory of them; may be repeated",
+               .required = true},
+              options.config);
+  flags.Switch({.name = "--shadow-mode", .help = "Count as usual, but allow every call"},
+               options.descriptors.shadow_mode);
+  DeclareListeners(flags, options);
+  DeclareState(flags, options);
+  DeclareProcess(flags, options);
+  DeclareDescriptors(flags, options.descriptors);
+}
+
+absl::StatusOr<std::string> DefaultStateDir() {
+  // The XDG specification has relative paths ignored.
+  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/') {
+    return absl::StrCat(state, "/penstock");
+  }
+  if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') {
+    return absl::StrCat(home, "/.local/state/penstock");
+  }
+  return absl::FailedPreconditionError(
+      "there is no state directory, because neither XDG_STATE_HOME nor HOME is set\n"
+      "Name one with --state-dir.");
+}
+
+}  // namespace penstock

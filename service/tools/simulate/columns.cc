@@ -1,0 +1,117 @@
+#include "service/tools/simulate/columns.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "service/rules/spelling.h"
+
+namespace penstock {
+namespace {
+
+// For each part, its name and then others that columns have for it, the likeliest first.
+constexpr std::array<std::string_view, kParts> kNames = {
+    "time timestamp date_time start_time time_local time_iso8601 created_at ts t seconds date",
+    "date",
+    "key api_key x_api_key remote_user",
+    "ip remote_address remote_addr client_ip ip_address address x_forwarded_for",
+    "endpoint request",
+    "method request_method http_method",
+    "path request_uri uri url",
+    "cost hits hits_addend",
+    "duration_ms",
+};
+
+std::string_view NameOf(size_t part) {
+  return kNames.at(part).substr(0, kNames.at(part).find(' '));
+}
+
+std::vector<std::string> Words(std::string_view name) {
+  return absl::StrSplit(absl::AsciiStrToLower(name), absl::ByAnyChar(" _-.@#()"),
+                        absl::SkipEmpty());
+}
+
+bool SameName(std::string_view a, std::string_view b) {
+  return absl::StrJoin(Words(a), "") == absl::StrJoin(Words(b), "");
+}
+
+std::optional<size_t> Find(std::span<const std::string> columns, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      columns, [name](const std::string& column) { return SameName(column, name); });
+  if (found == columns.end()) return std::nullopt;
+  return static_cast<size_t>(found - columns.begin());
+}
+
+std::optional<size_t> FindPart(std::span<const std::string> columns,
+                               std::span<const ColumnChoice> choices, size_t part) {
+  for (const auto& [name, column] : choices) {
+    if (name == NameOf(part)) return column.empty() ? std::nullopt : Find(columns, column);
+  }
+  for (const std::string_view name : absl::StrSplit(kNames.at(part), ' ')) {
+    if (const std::optional<size_t> column = Find(columns, name)) return column;
+  }
+  return std::nullopt;
+}
+
+bool IsPart(std::string_view name) {
+  for (size_t part = 0; part < kParts; ++part) {
+    if (name == NameOf(part)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<ColumnMap> ColumnMap::Make(std::span<const std::string> columns,
+                                          std::span<const ColumnChoice> choices, bool all_custom) {
+  ColumnMap map;
+  for (const auto& [name, source] : choices) {
+    if (source.empty()) continue;
+    const std::optional<size_t> column = Find(columns, source);
+    if (!column) {
+      const std::vector<std::string_view> names(columns.begin(), columns.end());
+      return absl::InvalidArgumentError(
+          absl::StrCat("there is no column ", Quoted(source), SpellingHint(source, names)));
+    }
+    if (!IsPart(name)) map.custom.push_back({name, *column});
+  }
+  for (size_t part = 0; part < kParts; ++part) {
+    const std::optional<size_t> column = FindPart(columns, choices, part);
+    // A lone `date` column is the time.
+    const bool is_date = part == static_cast<size_t>(Part::kDate);
+    if (!column || (is_date && column == map.column(Part::kTime))) continue;
+    if (Find(columns.subspan(*column + 1), columns[*column])) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("two columns are named ", Quoted(columns[*column]), "; rename one"));
+    }
+    map.parts.at(part) = column;
+    map.summary.emplace_back(NameOf(part), columns[*column]);
+  }
+  if (!map.column(Part::kTime)) return absl::InvalidArgumentError("no column gives the time");
+  for (size_t column = 0; all_custom && column < columns.size(); ++column) {
+    if (columns[column].empty() || std::ranges::count(map.parts, column) > 0) continue;
+    map.custom.push_back({columns[column], column});
+    // "Tenant ID" also serves a rule that says `tenant_id`.
+    std::string plain = absl::StrJoin(Words(columns[column]), "_");
+    if (plain != columns[column]) map.custom.push_back({std::move(plain), column});
+  }
+  return map;
+}
+
+int ColumnMap::Rank(std::span<const std::string> columns, std::span<const ColumnChoice> choices) {
+  // Any part counts for more than all other columns.
+  constexpr int kPartWeight = 1000;
+  if (!FindPart(columns, choices, static_cast<size_t>(Part::kTime))) return 0;
+  int rank = static_cast<int>(columns.size());
+  for (size_t part = 0; part < kParts; ++part) {
+    if (part != static_cast<size_t>(Part::kDate) && FindPart(columns, choices, part)) {
+      rank += kPartWeight;
+    }
+  }
+  return rank;
+}
+
+}  // namespace penstock

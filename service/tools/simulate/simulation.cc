@@ -1,0 +1,198 @@
+#include "service/tools/simulate/simulation.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "absl/hash/hash.h"
+#include "absl/log/check.h"
+#include "absl/memory/memory.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "service/observe/history/usage.h"
+
+namespace penstock {
+namespace {
+
+// Past this many slots held at once, a slot is freed only by the end of its lease.
+constexpr size_t kMaxHeldSlots = 250'000;
+constexpr size_t kMaxNameBytes = 80;
+
+// Whether no earlier charge of `decision` has the same rule and passes `alike`.
+template <typename Predicate>
+bool IsFirst(const Decision& decision, size_t charge, Predicate alike) {
+  for (size_t i = 0; i < charge; ++i) {
+    if (decision.rules[i] == decision.rules[charge] && alike(i)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Simulation>> Simulation::Create(std::shared_ptr<const RuleSet> rules,
+                                                               SimulationOptions options) {
+  auto simulation = absl::WrapUnique(new Simulation(std::move(rules), std::move(options)));
+  const absl::StatusOr<const Domain*> domain =
+      simulation->limiter_.FindDomain(simulation->options_.domain);
+  if (!domain.ok()) {
+    return absl::Status(domain.status().code(),
+                        absl::StrCat(domain.status().message(), "\nChoose one with --domain."));
+  }
+  if ((*domain)->descriptors && simulation->options_.descriptors.empty()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the domain '", (*domain)->name,
+                     "' is a descriptor file\n"
+                     "Say what Envoy sends for a call, as in --descriptor 'remote_address={ip}'."));
+  }
+  simulation->domain_ = *domain;
+  return simulation;
+}
+
+Simulation::Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions options)
+    : options_(std::move(options)),
+      store_(clock_, options_.max_memory_bytes),
+      limiter_(store_, clock_, /*observer=*/nullptr, {.rules = std::move(rules)},
+               {.quota_mode = options_.quota_mode}) {}
+
+const Decision& Simulation::Play(const Request& request) {
+  AdvanceTo(request.at);
+  Match(request);
+  limiter_.Decide(decision_, [] {});
+  if (domain_->policy && decision_.admitted()) {
+    HoldSlots(request);
+    ReportToMeters(request);
+  }
+  Record(request);
+  return decision_;
+}
+
+std::optional<Micros> Simulation::DurationOf(const Request& request) const {
+  return request.duration ? request.duration : options_.hold;
+}
+
+void Simulation::Match(const Request& request) {
+  const auto cost = static_cast<uint64_t>(request.cost);
+  if (domain_->policy) {
+    PolicyRequest asked = {.call = request.call, .cost = cost};
+    if (DurationOf(request)) asked.lease = results_.calls.count;
+    CHECK_OK(limiter_.Prepare(*domain_, asked, decision_));
+    return;
+  }
+  descriptors_.clear();
+  entries_.resize(options_.descriptors.size());
+  for (const DescriptorTemplate& descriptor : options_.descriptors) {
+    std::vector<Attribute>& entries = entries_[descriptors_.size()];
+    if (descriptor.Fill(request.call, entries)) {
+      descriptors_.push_back({.entries = entries, .cost = cost});
+    }
+  }
+  limiter_.Prepare(*domain_, descriptors_, kNever, decision_);
+}
+
+void Simulation::AdvanceTo(Micros time) {
+  if (const Micros now = clock_.Now().wall; time > now) clock_.Advance(time - now);
+  while (!held_.empty() && held_.begin()->first <= time) {
+    release_.charges = {held_.extract(held_.begin()).mapped()};
+    store_.Apply(release_, [] {});
+  }
+}
+
+void Simulation::HoldSlots(const Request& request) {
+  const std::optional<Micros> duration = DurationOf(request);
+  if (!duration) return;
+  for (const Charge& charge : decision_.transaction.charges) {
+    if (IsSlot(charge.limit) && held_.size() < kMaxHeldSlots) {
+      const Micros end = request.at + decision_.delay + std::min(*duration, charge.limit.period);
+      held_.emplace(end, charge)->second.action = Action::kRelease;
+    }
+  }
+}
+
+// A call's attribute that has a meter's name is what the call turned out to cost.
+void Simulation::ReportToMeters(const Request& request) {
+  const std::span<const Rule* const> rules = decision_.rules;
+  for (size_t i = 0; i < rules.size(); ++i) {
+    const std::string& meter = rules[i]->meter;
+    if (meter.empty() || !IsFirst(decision_, i, [](size_t) { return true; })) continue;
+    PolicyRequest report = {.call = request.call, .purpose = Purpose::kReport, .meter = meter};
+    if (!absl::SimpleAtoi(FindAttribute(request.call, meter), &report.cost)) {
+      ++TallyOf(rules[i]).skipped;
+    } else if (std::ranges::count(rules.first(i), meter, &Rule::meter) == 0) {
+      CHECK_OK(limiter_.Prepare(*domain_, report, report_));
+      limiter_.Decide(report_, [] {});
+    }
+  }
+}
+
+void Simulation::Record(const Request& request) {
+  const bool admitted = decision_.admitted();
+  results_.calls.Add(request);
+  results_.timeline.Add(request.at, admitted);
+  for (const Rule* rule : decision_.match.skipped) ++TallyOf(rule).skipped;
+
+  const auto misfits = [this](size_t i) { return !decision_.outcome(i).fits; };
+  for (size_t i = 0; i < decision_.rules.size(); ++i) {
+    const Rule* rule = decision_.rules[i];
+    RuleTally& tally = TallyOf(rule);
+    if (IsFirst(decision_, i, [](size_t) { return true; })) ++tally.applied;
+    if (rule->shadow ? misfits(i) && IsFirst(decision_, i, misfits) : decision_.refusing == i) {
+      tally.refusals.Add(request);
+      TallyCaller(request, i, results_.callers);
+    }
+  }
+
+  if (!admitted) {
+    ++results_.refused;
+    return;
+  }
+  if (decision_.rules.empty()) ++results_.unlimited;
+  if (decision_.shadow_refusing) ++results_.shadow_refused;
+  if (decision_.delay > Micros::zero()) ++results_.delayed;
+  results_.longest_delay = std::max(results_.longest_delay, decision_.delay);
+}
+
+RuleTally& Simulation::TallyOf(const Rule* rule) {
+  const auto [found, is_new] = rule_indexes_.try_emplace(rule, results_.rules.size());
+  if (is_new) results_.rules.push_back({.rule = rule});
+  return results_.rules[found->second];
+}
+
+void Simulation::TallyRefusal(const Request& request, CallerTally& tally) {
+  if (const std::optional<size_t> charge = decision_.refusing) TallyCaller(request, *charge, tally);
+}
+
+void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally& tally) {
+  const Call& call = request.call;
+  const Rule* rule = decision_.rules[charge];
+  const uint64_t id =
+      domain_->descriptors
+          ? absl::HashOf(rule, decision_.charge(charge).bucket)
+          : absl::HashOf(rule, call.key, call.key.empty() ? call.ip : std::string_view());
+  tally.Add(id, request, [&] {
+    return CallerTally::Entry{.caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
+                              .plan = std::string(decision_.match.caller.plan),
+                              .rule = rule->name,
+                              .shadow = rule->shadow};
+  });
+}
+
+std::string Simulation::NameCaller(const Call& call, size_t charge) const {
+  const auto name_key = [&] {
+    if (options_.show_keys) return std::string(call.key);
+    const Caller& caller = decision_.match.caller;
+    if (!caller.label.empty()) return std::string(caller.label);
+    return "key " + Fingerprint(caller.key ? *caller.key : Digest::Of(call.key));
+  };
+  for (size_t i = 0; i < descriptors_.size(); ++i) {
+    if (decision_.descriptors[i].charge != charge) continue;
+    return absl::StrJoin(
+        descriptors_[i].entries, ",", [&](std::string* out, const Attribute& entry) {
+          absl::StrAppend(out, entry.name, "=", entry.value == call.key ? name_key() : entry.value);
+        });
+  }
+  if (!call.key.empty()) return name_key();
+  return call.ip.empty() ? "anonymous" : std::string(call.ip);
+}
+
+}  // namespace penstock

@@ -1,0 +1,175 @@
+#include "service/tools/simulate/recording.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "service/base/clock.h"
+#include "tests/tools/simulate/text_source.h"
+
+namespace penstock {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+struct Played {
+  absl::StatusOr<RecordingSummary> summary;
+  // "milliseconds key ip method path", then whatever else the call has.
+  std::vector<std::string> calls;
+  std::vector<int64_t> lines;
+  std::vector<int64_t> unreadable;
+};
+
+Played Play(std::string_view text, const RecordingOptions& options = {}) {
+  Played played;
+  TextSource source(text);
+  played.summary = PlayRecording(
+      source, options,
+      [&](const Request& request) {
+        const Call& call = request.call;
+        std::string& line = played.calls.emplace_back(
+            absl::StrCat((request.at - ManualClock::kDefaultStart).count() / 1000, " ", call.key,
+                         " ", call.ip, " ", call.method, " ", call.path));
+        if (request.cost != 1) absl::StrAppend(&line, " cost=", request.cost);
+        if (request.duration) absl::StrAppend(&line, " us=", request.duration->count());
+        for (const auto& [name, value] : call.attributes)
+          absl::StrAppend(&line, " ", name, "=", value);
+        played.lines.push_back(request.line);
+      },
+      [&](int64_t line, std::string_view /*cause*/) { played.unreadable.push_back(line); });
+  return played;
+}
+
+std::string Error(std::string_view text, const RecordingOptions& options = {}) {
+  return std::string(Play(text, options).summary.status().message());
+}
+
+constexpr std::string_view kCsv =
+    "time,key,ip,endpoint,cost\n"
+    "2027-01-01T00:00:01Z,k1,10.0.0.1,GET /a?x=1,1\n"
+    "2027-01-01T00:00:02Z,,10.0.0.2,POST /b,5\n";
+
+constexpr std::string_view kNginx =
+    R"(10.0.0.1 - k1 [01/Jan/2027:01:00:01 +0100] "GET /a?x=1 HTTP/1.1" 200 5 "-" "curl/8 [x]")";
+
+constexpr std::string_view kEnvoy =
+    R"([2027-01-01T00:00:01.250Z] "GET /a HTTP/2" 200 - 0 5 40 38 "6.6.6.6, 10.0.0.1" )"
+    R"("a "quoted"agent" "id" "api.example" "10.1.0.1:80")";
+
+TEST(RecordingTest, ACsvAsPeopleSaveItGivesTheSameCalls) {
+  const auto with = [](std::string_view from, std::string_view to) {
+    return absl::StrReplaceAll(kCsv, {{from, to}});
+  };
+  const std::string clean(kCsv);
+  for (const std::string& text : {
+           clean,
+           "\xEF\xBB\xBF" + clean,
+           "Calls in January\n\n# Exported on Monday\n" + clean,
+           "sep=;\n" + with(",", ";"),
+           clean.substr(0, clean.size() - 1),
+           with("\n", "\r\n"),
+           with("\n", "\r"),
+           with("\n", "\n\n,,,,\n  \n"),
+           with("\n", ",\n"),
+           with(",", "\t"),
+           with(",", "|"),
+           with(",", " , "),
+           with("k1", " \"k1\" "),
+           with("k1", "k1\u00A0"),
+           with(",5", ",5.0"),
+           with(",5", ",0.5E+01"),
+           with(" /", " https://api.example/"),
+           with("time,key,ip,endpoint,cost", "Timestamp,API Key,\"Client IP\",REQUEST ,Cost"),
+           absl::StrReplaceAll(kCsv, {{"time", "Date,Time"}, {"2027-01-01T", "1 Jan 2027,"}}),
+           absl::StrReplaceAll(kCsv, {{"endpoint", "method,url"}, {" /", ",/"}}),
+       }) {
+    const Played played = Play(text);
+    EXPECT_THAT(played.calls,
+                ElementsAre("1000 k1 10.0.0.1 GET /a?x=1", "2000  10.0.0.2 POST /b cost=5"))
+        << text << played.summary.status();
+    EXPECT_THAT(played.unreadable, IsEmpty()) << text;
+  }
+}
+
+TEST(RecordingTest, QuotedCellsHoldSeparatorsQuotesAndLines) {
+  const Played played = Play("time,note\n1,\"a,\"\"b\"\"\r\nc\"\n2,d\n");
+  EXPECT_THAT(played.calls, ElementsAre("1000     note=a,\"b\"\r\nc", "2000     note=d"));
+  EXPECT_THAT(played.lines, ElementsAre(2, 4));
+}
+
+TEST(RecordingTest, OtherColumnsAreAttributes) {
+  EXPECT_THAT(Play("t,Tenant ID,who\n1,acme,k\n", {.columns = {{"key", "Who"}}}).calls,
+              ElementsAre("1000 k    Tenant ID=acme tenant_id=acme"));
+}
+
+TEST(RecordingTest, EveryUnreadableLineIsReportedAndCostsOnlyItself) {
+  const std::string text = absl::StrCat(
+      "time,key,cost\n1,a,1\n", "never,a,1\n2,\"open,1\n3,a\n4,a,1,extra\n5,a,1.000\n6,a,-1\n",
+      "7,", std::string(400'000, 'x'), ",1\n8,\"b\",1\n");
+  const Played played = Play(text);
+  EXPECT_THAT(played.unreadable, ElementsAre(3, 4, 5, 6, 7, 8, 9));
+  EXPECT_THAT(played.lines, ElementsAre(2, 10));
+  EXPECT_THAT(played.summary->unreadable, FieldsAre(7, 3));
+  EXPECT_THAT(Error(text, {.strict = true}), HasSubstr("line 3: 'never'"));
+}
+
+TEST(RecordingTest, SaysWhyAFileCannotBeRead) {
+  EXPECT_THAT(Error(""), HasSubstr("empty"));
+  EXPECT_THAT(Error("\xFF\xFEt"), HasSubstr("UTF-16"));
+  EXPECT_THAT(Error("when,key\n1,a\n"), HasSubstr("--map time=COLUMN"));
+  EXPECT_THAT(Error("time,key,Key\n1,a,b\n"), HasSubstr("two columns"));
+  EXPECT_THAT(Error("time\n\n03/04/2027\n"), HasSubstr("line 3: '03/04/2027' could"));
+  EXPECT_THAT(Error(kNginx, {.columns = {{"key", "user_agnet"}}}), HasSubstr("'user_agent'?"));
+}
+
+TEST(RecordingTest, ReadsNginxLogs) {
+  const Played played = Play(absl::StrCat("noise\n", kNginx, "\n\n", kNginx.substr(0, 50), "\n"));
+  EXPECT_EQ(played.summary->format, InputFormat::kNginx);
+  EXPECT_THAT(played.calls, ElementsAre("1000 k1 10.0.0.1 GET /a?x=1"));
+  EXPECT_THAT(played.unreadable, ElementsAre(1, 4));
+  EXPECT_THAT(Play(absl::StrCat(kNginx, R"( 0.012 "k2")"),
+                   {.columns = {{"key", "extra2"}, {"agent", "user_agent"}}})
+                  .calls,
+              ElementsAre("1000 k2 10.0.0.1 GET /a?x=1 agent=curl/8 [x]"));
+}
+
+TEST(RecordingTest, ReadsEnvoyLogsAndTrustsOnlyTheLastAddress) {
+  const Played played = Play(absl::StrCat("[2027-01-01 00:00:00.000][1][info][main] up\n", kEnvoy),
+                             {.columns = {{"host", "authority"}}});
+  EXPECT_EQ(played.summary->format, InputFormat::kEnvoy);
+  EXPECT_THAT(played.calls, ElementsAre("1250  10.0.0.1 GET /a us=40000 host=api.example"));
+  EXPECT_THAT(played.unreadable, ElementsAre(1));
+  EXPECT_THAT(Play(kEnvoy, {.format = InputFormat::kNginx}).unreadable, ElementsAre(1));
+}
+
+TEST(RecordingTest, PutsLinesInOrderWithinItsBufferAndCountsTheRest) {
+  constexpr std::string_view kText = "time\n3\n2\n4\n2\n5\n6\n1\n";
+  EXPECT_THAT(Play(kText).lines, ElementsAre(8, 3, 5, 2, 4, 6, 7));
+  const Played played = Play(kText, {.reorder_lines = 3});
+  EXPECT_THAT(played.lines, ElementsAre(3, 5, 2, 4, 8, 6, 7));
+  EXPECT_EQ(played.calls[4], "4000    ");
+  EXPECT_THAT(played.summary->late, FieldsAre(1, 8));
+}
+
+TEST(RecordingTest, KeepsCountAndOrderAcrossRefills) {
+  constexpr int kRows = 60'000;
+  std::string text = "time,ip\r\n";
+  for (int i = 1; i < kRows; ++i) absl::StrAppend(&text, i, ",::1\r\n");
+  const Played played = Play(text + "99999,client-7", {.reorder_lines = 10'000});
+  EXPECT_TRUE(std::ranges::is_sorted(played.lines));
+  EXPECT_THAT(played.calls, SizeIs(kRows));
+  EXPECT_THAT(played.summary->odd_addresses, FieldsAre(1, kRows + 1));
+  EXPECT_EQ(played.summary->lines, kRows + 1);
+}
+
+}  // namespace
+}  // namespace penstock
