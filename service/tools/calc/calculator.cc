@@ -109,11 +109,11 @@ std::vector<Calculation::Headers> ExpectedHeaders(const Limit& limit) {
   return headers;
 }
 
-absl::Status CheckWindow(const Question& question) {
-  if (question.window <= Micros::zero() || question.window > kMaxPeriod) {
+absl::Status CheckWindow(const CalcInput& input) {
+  if (input.window <= Micros::zero() || input.window > kMaxPeriod) {
     return absl::InvalidArgumentError("the window must be above zero and at most 366 days");
   }
-  if (Wide{question.limit.count} * (question.window / question.limit.period) > kMaxAnswer) {
+  if (Wide{input.limit.count} * (input.window / input.limit.period) > kMaxAnswer) {
     return absl::InvalidArgumentError("the window holds too many calls to count; shorten it");
   }
   return absl::OkStatus();
@@ -156,27 +156,27 @@ Forecast FirstRefusal(const Limit& limit, const Rate& rate) {
   return sustainable ? Forecast() : forecast;
 }
 
-absl::StatusOr<Calculation> Calculate(const Question& question) {
-  const Limit& limit = question.limit;
+absl::StatusOr<Calculation> Calculate(const CalcInput& input) {
+  const Limit& limit = input.limit;
   const std::vector<Limit> alternatives = Alternatives(limit);
   for (const Limit& alternative : alternatives) {
     if (absl::Status status = Validate(alternative); !status.ok()) return status;
   }
-  if (absl::Status status = CheckWindow(question); !status.ok()) return status;
-  const auto forecast = [&question](const Limit& under) {
-    return question.target ? std::optional(FirstRefusal(under, *question.target)) : std::nullopt;
+  if (absl::Status status = CheckWindow(input); !status.ok()) return status;
+  const auto forecast = [&input](const Limit& under) {
+    return input.target ? std::optional(FirstRefusal(under, *input.target)) : std::nullopt;
   };
 
   Calculation result = {.interval = kNever, .rule = Under(limit.algorithm, limit)};
   if (limit.count > 0) {
-    result.max_requests = limit.burst + Refill(limit, question.window);
+    result.max_requests = limit.burst + Refill(limit, input.window);
     result.interval =
         SampleBucket({.count = limit.count, .period = limit.period}).Take({}).reset_after;
   }
   result.forecast = forecast(WithoutDefaultBurst(result.rule));
   for (const Limit& alternative : alternatives) {
     result.alternatives.push_back({.limit = alternative,
-                                   .worst_case = WorstCase(alternative, question.window),
+                                   .worst_case = WorstCase(alternative, input.window),
                                    .forecast = forecast(alternative)});
   }
   result.headers = ExpectedHeaders(result.rule);

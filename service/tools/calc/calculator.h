@@ -33,7 +33,7 @@ struct Forecast {
 
 Forecast FirstRefusal(const Limit& limit, const Rate& rate);
 
-struct Question {
+struct CalcInput {
   // Here a `burst` of zero means none, and each setting applies to the algorithm that has it.
   Limit limit;
   Micros window{};
@@ -62,16 +62,16 @@ struct Calculation {
   int64_t max_requests = 0;
   // Between calls at the sustained rate, rounded up. kNever for a limit of zero.
   Micros interval{};
-  // For the question's own algorithm and burst.
+  // For the input's own algorithm and burst.
   std::optional<Forecast> forecast;
   // The same rate under every algorithm.
   std::vector<Alternative> alternatives;
-  // What the question means in a rule file, where a bucket with no `burst` holds the whole limit.
+  // What the limit means in a rule file, where a bucket with no `burst` holds the whole limit.
   Limit rule;
   // Under `rule`: the first call, the last that passes and the first that does not.
   std::vector<Headers> headers;
 };
 
-absl::StatusOr<Calculation> Calculate(const Question& question);
+absl::StatusOr<Calculation> Calculate(const CalcInput& input);
 
 }  // namespace penstock

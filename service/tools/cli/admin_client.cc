@@ -113,7 +113,7 @@ std::string DescribeBuckets(const google::protobuf::RepeatedPtrField<v1::BucketU
     if (bucket.shared()) notes.emplace_back("shared");
     table.Add(
         {bucket.rule(), bucket.limit(), Grouped(bucket.remaining()),
-         reset_after > Micros::zero() ? Spoken(reset_after) : "-", absl::StrJoin(notes, ", ")},
+         reset_after > Micros::zero() ? FormatSpan(reset_after) : "-", absl::StrJoin(notes, ", ")},
         bucket.has_room() ? Tone::kPlain : Tone::kBad);
   }
   return table.Render();

@@ -53,31 +53,33 @@ std::string NameWithSetting(const Limit& limit) {
 
 std::string ForecastText(const Forecast& forecast) {
   if (forecast.kind == Forecast::Kind::kNeverRefused) return "never";
-  if (forecast.kind == Forecast::Kind::kRefusedLater) return "later than " + Spoken(forecast.at);
-  return absl::StrCat("after ", Spoken(forecast.at), ", on call ", Grouped(forecast.passed + 1));
+  if (forecast.kind == Forecast::Kind::kRefusedLater)
+    return "later than " + FormatSpan(forecast.at);
+  return absl::StrCat("after ", FormatSpan(forecast.at), ", on call ",
+                      Grouped(forecast.passed + 1));
 }
 
-std::string Overview(const Question& question, const Calculation& result) {
-  const Limit& limit = question.limit;
+std::string Overview(const CalcInput& input, const Calculation& result) {
+  const Limit& limit = input.limit;
   const std::string rate = FormatRate(limit);
   std::string text = absl::StrCat(
       Paint(Tone::kStrong, absl::StrCat("At most ", Counted(result.max_requests, "call"), " in ",
-                                        FormatDuration(question.window))),
+                                        FormatDuration(input.window))),
       "\n");
   if (limit.count == 0) return text + "  A limit of 0 refuses every call.\n";
   Table table;
   table.Add({"Made up of", absl::StrCat(Grouped(result.max_requests - limit.burst), " at ", rate,
                                         " and a burst of ", Grouped(limit.burst))});
-  table.Add({"Pacing", "one call every " + Spoken(result.interval)});
+  table.Add({"Pacing", "one call every " + FormatSpan(result.interval)});
   table.Add(
       {"Safe rate",
        absl::StrCat(ShareText(limit, kSafeLowPercent), " to ", ShareText(limit, kSafeHighPercent),
                     rate.substr(rate.find('/')), ", which leaves 20 to 30% of headroom")});
-  table.Add(
-      {"Safe pacing", absl::StrCat("one call every ", Spoken(IntervalAt(limit, kSafeHighPercent)),
-                                   " to ", Spoken(IntervalAt(limit, kSafeLowPercent)))});
-  if (question.target && result.forecast) {
-    const Limit target = {.count = question.target->count, .period = question.target->period};
+  table.Add({"Safe pacing",
+             absl::StrCat("one call every ", FormatSpan(IntervalAt(limit, kSafeHighPercent)),
+                          " to ", FormatSpan(IntervalAt(limit, kSafeLowPercent)))});
+  if (input.target && result.forecast) {
+    const Limit target = {.count = input.target->count, .period = input.target->period};
     const bool never = result.forecast->kind == Forecast::Kind::kNeverRefused;
     table.Add(
         {"At " + FormatRate(target),
@@ -87,19 +89,19 @@ std::string Overview(const Question& question, const Calculation& result) {
   return text + table.Render();
 }
 
-std::string AlgorithmTable(const Question& question, const Calculation& result) {
+std::string AlgorithmTable(const CalcInput& input, const Calculation& result) {
   using enum Table::Align;
   Table table({{"Algorithm"},
                {"At once", kRight},
-               {"In " + FormatDuration(question.window), kRight},
-               {question.target ? "First 429" : ""}});
+               {"In " + FormatDuration(input.window), kRight},
+               {input.target ? "First 429" : ""}});
   for (const auto& [limit, worst_case, forecast] : result.alternatives) {
     table.Add({NameWithSetting(limit), Grouped(Capacity(limit)), Grouped(worst_case),
                forecast ? ForecastText(*forecast) : ""});
   }
   std::string text =
       absl::StrCat(Paint(Tone::kStrong, "Worst case by algorithm"), "\n", table.Render());
-  if (question.limit.burst == 0 && question.limit.count > 1) {
+  if (input.limit.burst == 0 && input.limit.count > 1) {
     absl::StrAppend(
         &text,
         Paint(Tone::kFaint,
@@ -139,14 +141,14 @@ Json ToJson(const std::optional<Forecast>& forecast) {
   return json;
 }
 
-Json ToJson(const Question& question, const Calculation& result) {
-  const Limit& limit = question.limit;
+Json ToJson(const CalcInput& input, const Calculation& result) {
+  const Limit& limit = input.limit;
   Json json = {
       {"limit", limit.count},
       {"period_seconds", Seconds(limit.period)},
       {"algorithm", AlgorithmName(limit.algorithm)},
       {"burst", limit.burst},
-      {"window_seconds", Seconds(question.window)},
+      {"window_seconds", Seconds(input.window)},
       {"max_requests", result.max_requests},
       {"pacing_interval_seconds", Seconds(result.interval)},
       {"safe_rate",
@@ -204,18 +206,18 @@ class CalcCommand final : public Command {
   }
 
   absl::StatusOr<Exit> Run(Format format) override {
-    Question question = {
+    CalcInput input = {
         .limit = limit_, .window = window_.value_or(rate_.period), .target = target_};
-    question.limit.count = rate_.count;
-    question.limit.period = rate_.period;
-    question.limit.calendar = rate_.calendar;
-    question.limit.algorithm = algorithm_.value_or(DefaultAlgorithm(question.limit));
-    const absl::StatusOr<Calculation> result = Calculate(question);
+    input.limit.count = rate_.count;
+    input.limit.period = rate_.period;
+    input.limit.calendar = rate_.calendar;
+    input.limit.algorithm = algorithm_.value_or(DefaultAlgorithm(input.limit));
+    const absl::StatusOr<Calculation> result = Calculate(input);
     if (!result.ok()) return result.status();
     if (format == Format::kJson) {
-      PrintJson(ToJson(question, *result));
+      PrintJson(ToJson(input, *result));
     } else {
-      Print(absl::StrCat(Overview(question, *result), "\n", AlgorithmTable(question, *result), "\n",
+      Print(absl::StrCat(Overview(input, *result), "\n", AlgorithmTable(input, *result), "\n",
                          HeaderTable(*result)));
     }
     return Exit::kOk;

@@ -52,7 +52,7 @@ std::string DrawChart(const Timeline& timeline, size_t columns,
   const std::string top = Grouped(peak);
   const int digits = static_cast<int>(top.size());
 
-  std::string text = absl::StrCat(Paint(Tone::kStrong, "Calls per " + Spoken(coarse.width())),
+  std::string text = absl::StrCat(Paint(Tone::kStrong, "Calls per " + FormatSpan(coarse.width())),
                                   "   ", Paint(Tone::kGood, kAllowed), " allowed  ",
                                   Paint(Tone::kBad, kRefused), " refused\n");
   for (int64_t row = kRows - 1; row >= 0; --row) {

@@ -46,23 +46,23 @@ std::string Describe(const v1::ShouldRateLimitResponse& answer) {
     const auto limit = static_cast<int64_t>(answer.limit());
     table.Add({"Rule", answer.rule()});
     table.Add({"Limit", answer.has_period() ? absl::StrCat(Grouped(limit), " per ",
-                                                           Spoken(ToMicros(answer.period())))
+                                                           FormatSpan(ToMicros(answer.period())))
                                             : absl::StrCat(Grouped(limit), " at once")});
     table.Add({"Remaining", Grouped(answer.remaining())});
     const Micros reset_at(TimeUtil::TimestampToMicroseconds(answer.reset_at()));
     table.Add({"Full again", Timestamp(std::chrono::seconds(CeilSeconds(reset_at))) + " UTC"});
   }
   if (!allowed) {
-    table.Add({"Retry after", answer.has_retry_after() ? Spoken(ToMicros(answer.retry_after()))
+    table.Add({"Retry after", answer.has_retry_after() ? FormatSpan(ToMicros(answer.retry_after()))
                                                        : "never: the call cannot fit"});
     table.Add({"Error", answer.error()});
   }
   if (ToMicros(answer.delay()) > Micros::zero()) {
-    table.Add({"Wait first", Spoken(ToMicros(answer.delay()))});
+    table.Add({"Wait first", FormatSpan(ToMicros(answer.delay()))});
   }
   if (!answer.lease_id().empty()) {
     table.Add({"Lease", absl::StrCat(answer.lease_id(), ", held for ",
-                                     Spoken(ToMicros(answer.lease_ttl())))});
+                                     FormatSpan(ToMicros(answer.lease_ttl())))});
   }
   if (!answer.shadow_rule().empty()) {
     table.Add({"Shadow rule", answer.shadow_rule() + " would have refused"}, Tone::kWarning);
@@ -89,7 +89,7 @@ std::string Describe(const RateLimitResponse& answer, const std::vector<std::str
     }
     if (!limit.name().empty()) absl::StrAppend(&text, " (", limit.name(), ")");
     table.Add({descriptors[i], verdict, text, Grouped(status.limit_remaining()),
-               Spoken(ToMicros(status.duration_until_reset()))});
+               FormatSpan(ToMicros(status.duration_until_reset()))});
   }
   return Headline(answer.overall_code() == RateLimitResponse::OK, "") + table.Render();
 }

@@ -67,7 +67,7 @@ std::string Describe(const Pattern& pattern) {
     how = absl::StrCat("at ", rate, " in volleys of ", Grouped(pattern.volley));
   }
   return absl::StrCat(Counted(std::ssize(pattern.callers), "caller"), " ", how, " for ",
-                      Spoken(pattern.duration));
+                      FormatSpan(pattern.duration));
 }
 
 }  // namespace penstock

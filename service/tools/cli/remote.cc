@@ -52,7 +52,7 @@ absl::Status WithAdvice(const Remote& remote, const grpc::Status& status, bool c
   const bool timed_out = code == absl::StatusCode::kDeadlineExceeded;
   if (timed_out && connected) {
     return {code, absl::StrCat("no answer from ", remote.address, " within ",
-                               Spoken(remote.timeout), "\nAllow more time with --timeout.")};
+                               FormatSpan(remote.timeout), "\nAllow more time with --timeout.")};
   }
   if (code == absl::StatusCode::kUnimplemented) {
     return {code, absl::StrCat(remote.address, " does not offer this service\nCheck that ",
@@ -63,7 +63,7 @@ absl::Status WithAdvice(const Remote& remote, const grpc::Status& status, bool c
   }
   // The library's message ends with the cause, after its account of the attempts.
   std::string cause =
-      timed_out ? "no connection within " + Spoken(remote.timeout) : status.error_message();
+      timed_out ? "no connection within " + FormatSpan(remote.timeout) : status.error_message();
   if (cause.find("last error: ") != std::string::npos) cause.erase(0, cause.rfind(": ") + 2);
   return {code, absl::StrCat("cannot reach a server at ", remote.address, " (", cause,
                              ")\nStart one with 'penstock serve', or give its address with ",

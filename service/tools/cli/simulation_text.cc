@@ -45,7 +45,7 @@ class TextReport {
  private:
   // As short as it can be and still be told from the report's other times.
   std::string When(Micros at) const {
-    if (!report_.recording) return Spoken(at - ManualClock::kDefaultStart);
+    if (!report_.recording) return FormatSpan(at - ManualClock::kDefaultStart);
     constexpr size_t kDateSize = std::string_view("2027-01-01 ").size();
     const Occurrences& calls = comparison_.baseline().results().calls;
     const std::string text = Timestamp(at);
@@ -104,7 +104,7 @@ class TextReport {
     if (results.unlimited > 0) add("  under no limit", results.unlimited, Tone::kPlain, "");
     if (results.delayed > 0) {
       add("  after a wait", results.delayed, Tone::kPlain,
-          "of up to " + Spoken(results.longest_delay));
+          "of up to " + FormatSpan(results.longest_delay));
     }
     if (results.shadow_refused > 0) {
       add("  over a shadow rule", results.shadow_refused, Tone::kWarning, "");

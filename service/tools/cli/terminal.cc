@@ -85,7 +85,7 @@ std::string Percent(int64_t part, int64_t whole) {
   return absl::StrFormat("%.1f%%", percent);
 }
 
-std::string Spoken(Micros span) {
+std::string FormatSpan(Micros span) {
   using std::chrono::milliseconds;
   if (span == kNever) return "never";
   if (span == Micros::zero()) return "0s";

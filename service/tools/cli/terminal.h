@@ -24,7 +24,7 @@ std::string Counted(int64_t number, std::string_view noun);
 std::string Percent(int64_t part, int64_t whole);
 
 // To the millisecond, or finer if short: "250ms", "1.3s", "2m 10s", "1d 12h". Or "never".
-std::string Spoken(Micros span);
+std::string FormatSpan(Micros span);
 
 // "2027-01-01 00:00:59", in UTC.
 std::string Timestamp(Micros wall);

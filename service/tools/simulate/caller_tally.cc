@@ -9,40 +9,33 @@ void CallerTally::Add(uint64_t id, const Request& request, absl::FunctionRef<Ent
   auto found = entries_.find(id);
   if (found == entries_.end()) {
     if (entries_.size() >= max_entries_) {
-      const size_t kept = max_entries_ / 2;
-      const std::vector<const Slots::value_type*> ranked = Ranked(kept);
-      // Erasing moves no other entry.
-      for (size_t i = kept; i < ranked.size(); ++i) entries_.erase(uint64_t{ranked[i]->first});
+      const std::vector<uint64_t> ranked = RankedIds();
+      for (size_t i = max_entries_ / 2; i < ranked.size(); ++i) entries_.erase(ranked[i]);
       exact_ = false;
     }
-    found = entries_.emplace(id, Slot{.order = total_, .entry = describe()}).first;
+    found = entries_.emplace(id, Tracked{.order = total_, .entry = describe()}).first;
   }
   found->second.entry.refusals.Add(request);
   ++total_;
 }
 
 std::vector<CallerTally::Entry> CallerTally::Top(size_t count) const {
-  std::vector<const Slots::value_type*> ranked = Ranked(count);
-  ranked.resize(std::min(count, ranked.size()));
-  std::ranges::sort(ranked, {}, Rank);
   std::vector<Entry> top;
-  top.reserve(ranked.size());
-  for (const Slots::value_type* slot : ranked) top.push_back(slot->second.entry);
+  for (const uint64_t id : RankedIds()) {
+    if (top.size() < count) top.push_back(entries_.at(id).entry);
+  }
   return top;
 }
 
-std::pair<int64_t, int64_t> CallerTally::Rank(const Slots::value_type* slot) {
-  return {-slot->second.entry.refusals.count, slot->second.order};
-}
-
-std::vector<const CallerTally::Slots::value_type*> CallerTally::Ranked(size_t count) const {
-  std::vector<const Slots::value_type*> ranked;
-  ranked.reserve(entries_.size());
-  for (const Slots::value_type& slot : entries_) ranked.push_back(&slot);
-  if (count < ranked.size()) {
-    std::ranges::nth_element(ranked, ranked.begin() + static_cast<ptrdiff_t>(count), {}, Rank);
-  }
-  return ranked;
+std::vector<uint64_t> CallerTally::RankedIds() const {
+  std::vector<uint64_t> ids;
+  ids.reserve(entries_.size());
+  for (const auto& [id, tracked] : entries_) ids.push_back(id);
+  std::ranges::sort(ids, {}, [this](uint64_t id) {
+    const Tracked& tracked = entries_.at(id);
+    return std::pair(-tracked.entry.refusals.count, tracked.order);
+  });
+  return ids;
 }
 
 }  // namespace penstock

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -12,7 +11,7 @@
 
 namespace penstock {
 
-// How often something befell calls, and when.
+// How many calls had something in common, and when the first and the last came.
 struct Occurrences {
   void Add(const Request& request) {
     if (count++ == 0) {
@@ -54,19 +53,17 @@ class CallerTally {
   bool exact() const { return exact_; }
 
  private:
-  struct Slot {
-    // The total when it was added, which breaks ties.
+  struct Tracked {
+    // The total when the entry was added, which breaks ties.
     int64_t order = 0;
     Entry entry;
   };
-  using Slots = absl::flat_hash_map<uint64_t, Slot>;
 
-  static std::pair<int64_t, int64_t> Rank(const Slots::value_type* slot);
-  // All, with the top `count` before the rest.
-  std::vector<const Slots::value_type*> Ranked(size_t count) const;
+  // Returns every id, in the order of Top.
+  std::vector<uint64_t> RankedIds() const;
 
   size_t max_entries_;
-  Slots entries_;
+  absl::flat_hash_map<uint64_t, Tracked> entries_;
   int64_t total_ = 0;
   bool exact_ = true;
 };

@@ -27,9 +27,9 @@ TEST(TerminalTest, WritesNumbersForPeople) {
   EXPECT_EQ(Percent(1, 3), "33.3%");
   EXPECT_EQ(Percent(1, 100'000), "<0.1%");
   EXPECT_EQ(Percent(99'999, 100'000), ">99.9%");
-  EXPECT_EQ(Spoken(250ms), "250ms");
-  EXPECT_EQ(Spoken(130s + 1us), "2m 10.001s");
-  EXPECT_EQ(Spoken(36h), "1d 12h");
+  EXPECT_EQ(FormatSpan(250ms), "250ms");
+  EXPECT_EQ(FormatSpan(130s + 1us), "2m 10.001s");
+  EXPECT_EQ(FormatSpan(36h), "1d 12h");
 }
 
 TEST(TerminalTest, ATableAlignsByCharactersAndEscapesItsCells) {
@@ -46,7 +46,7 @@ TEST(ChartTest, ShowsEvenOneRefusalAmongMany) {
   Timeline timeline;
   for (int call = 0; call < 1000; ++call) timeline.Add(1ms, call > 0);
   for (int call = 0; call < 500; ++call) timeline.Add(3ms, call < 250);
-  EXPECT_EQ(DrawChart(timeline, 80, Spoken),
+  EXPECT_EQ(DrawChart(timeline, 80, FormatSpan),
             "Calls per 1ms   █ allowed  ░ refused\n"
             "  1,000 ┤░░░░░░\n"
             "        │██████\n"
