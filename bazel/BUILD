@@ -2,6 +2,7 @@ exports_files([
     "cli11.cc",
     "dist.sh",
     "embed.sh",
+    "layering.py",
     "pytest.sh",
     "run_penstock.sh",
     "with_tools.sh",

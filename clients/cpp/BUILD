@@ -9,6 +9,7 @@ cc_library(
         "//proto:rate_limiter_grpc",
         "@deps//:absl",
         "@deps//:grpc",
+        "@deps//:protobuf",
     ],
 )
 

@@ -11,6 +11,8 @@ unit_test(
     ],
     deps = [
         "//service/algorithms",
+        "//service/algorithms:limit",
         "//service/base:clock",
+        "//service/base:time",
     ],
 )

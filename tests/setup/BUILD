@@ -40,6 +40,13 @@ e2e_test(
 )
 
 e2e_test(
+    name = "layering_test",
+    srcs = ["layering_test.py"],
+    data = ["//bazel:layering.py"],
+    server = None,
+)
+
+e2e_test(
     name = "dist_test",
     srcs = ["dist_test.py"],
     data = ["//:dist"],

@@ -32,6 +32,7 @@ cc_library(
     deps = [
         ":priority",
         "//service/algorithms",
+        "//service/algorithms:limit",
         "//service/base:clock",
         "//service/base:digest",
         "//service/base:time",

@@ -69,6 +69,7 @@ cc_library(
         "@deps//:absl",
         "@deps//:grpc",
         "@deps//:json",
+        "@deps//:protobuf",
     ],
 )
 
@@ -106,6 +107,7 @@ cc_library(
         "//proto:rate_limiter",
         "//service/admin:access",
         "//service/admin:subject",
+        "//service/algorithms:limit",
         "//service/base:clock",
         "//service/observe/history",
         "//service/observe/logging",
@@ -120,6 +122,7 @@ cc_library(
         "@deps//:absl",
         "@deps//:cli11",
         "@deps//:json",
+        "@deps//:protobuf",
     ],
 )
 

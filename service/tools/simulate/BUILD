@@ -36,6 +36,7 @@ cc_library(
         ":request",
         "//service/algorithms:limit",
         "//service/base:clock",
+        "//service/base:time",
         "//service/rules:spelling",
         "@deps//:absl",
         "@deps//:zlib",

@@ -6,6 +6,7 @@ unit_test(
     tags = ["concurrent"],
     deps = [
         "//service/algorithms",
+        "//service/algorithms:limit",
         "//service/store/memory:memory_store",
         "//tests/store:store_contract",
     ],
@@ -16,6 +17,7 @@ unit_test(
     srcs = ["eviction_test.cc"],
     deps = [
         "//service/algorithms",
+        "//service/algorithms:limit",
         "//service/base:clock",
         "//service/store/memory:memory_store",
     ],
