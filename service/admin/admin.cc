@@ -33,7 +33,7 @@ absl::Status CheckOnlyKey(const v1::Subject& subject) {
   return absl::InvalidArgumentError("an override is for one key: give a key, label or fingerprint");
 }
 
-absl::Status CheckChange(const v1::SetOverrideRequest& request, const Policy& policy) {
+absl::Status CheckChange(const v1::SetOverrideRequest& request, const Domain& domain) {
   const v1::Change& change = request.change();
   if (request.reason().size() > kLongestText || change.limit().size() > kLongestText) {
     return absl::InvalidArgumentError(
@@ -44,12 +44,14 @@ absl::Status CheckChange(const v1::SetOverrideRequest& request, const Policy& po
        TimeUtil::DurationToMicroseconds(request.ttl()) <= 0)) {
     return absl::InvalidArgumentError("an override must last above zero and at most 100 years");
   }
-  const std::vector<std::string_view> plans = policy.PlanNames();
+  const DomainSummary summary = domain.Summarise();
+  std::vector<std::string_view> plans;
+  for (const PlanSummary& plan : summary.plans) plans.emplace_back(plan.name);
   if (change.has_plan() && std::ranges::count(plans, change.plan()) == 0) {
     return absl::NotFoundError(absl::StrCat("there is no plan ", Quoted(change.plan()),
                                             SpellingHint(change.plan(), plans)));
   }
-  if (change.has_limit() && !policy.FollowsPlans()) {
+  if (change.has_limit() && !summary.follows_plans) {
     return absl::FailedPreconditionError(
         "a key's own limit would have no effect, because no rule has limit: plan");
   }
@@ -218,7 +220,7 @@ absl::StatusOr<v1::SetOverrideResponse> Admin::SetOverride(const v1::SetOverride
   const absl::StatusOr<ResolvedSubject> subject = Find(request.subject());
   if (!subject.ok()) return subject.status();
   const Domain& domain = *subject->domain;
-  if (absl::Status status = CheckChange(request, *domain.policy); !status.ok()) return status;
+  if (absl::Status status = CheckChange(request, domain); !status.ok()) return status;
 
   const Digest key = subject->key().value_or(Digest());
   v1::KeyOverride written;

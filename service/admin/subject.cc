@@ -4,20 +4,18 @@
 #include <set>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "service/observe/history/usage.h"
 #include "service/rules/api_key.h"
-#include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
 namespace {
 
-std::set<Digest> KeysLabelled(const Policy& policy, std::string_view wanted) {
+std::set<Digest> KeysLabelled(const Domain& domain, std::string_view wanted) {
   std::set<Digest> keys;
-  policy.ForEachKey([&](const Digest& key, std::string_view label) {
+  domain.ForEachKey([&](const Digest& key, std::string_view label) {
     if (label == wanted) keys.insert(key);
   });
   return keys;
@@ -29,7 +27,7 @@ std::set<Digest> KeysFingerprinted(const Domain& domain, std::string_view wanted
   const auto consider = [&](const Digest& key, std::string_view /*label*/) {
     if (fingerprint.Names(key)) keys.insert(key);
   };
-  domain.policy->ForEachKey(consider);
+  domain.ForEachKey(consider);
   for (const Digest& key : seen(domain.name)) consider(key, "");
   return keys;
 }
@@ -46,8 +44,8 @@ absl::StatusOr<Digest> TheOnly(const std::set<Digest>& keys, std::string_view wh
 // act on nobody.
 absl::StatusOr<Digest> KeyAsGiven(const Domain& domain, std::string_view text, SeenKeys seen) {
   absl::StatusOr<Digest> key = ParseKey(text);
-  if (!key.ok() || domain.policy->Describe(*key, nullptr, SystemClock()).listed) return key;
-  const bool is_label = !KeysLabelled(*domain.policy, text).empty();
+  if (!key.ok() || domain.Describe(*key).listed) return key;
+  const bool is_label = !KeysLabelled(domain, text).empty();
   if (!is_label && KeysFingerprinted(domain, text, seen).empty()) return key;
   return absl::InvalidArgumentError(absl::StrCat("that is the ", is_label ? "label" : "fingerprint",
                                                  " of a key, not a key; give it as such"));
@@ -74,7 +72,7 @@ absl::Status ResolveCall(const v1::Subject& subject, SeenKeys seen, ResolvedSubj
   if (!subject.key().empty()) {
     key = KeyAsGiven(domain, subject.key(), seen);
   } else if (!subject.label().empty()) {
-    key = TheOnly(KeysLabelled(*domain.policy, subject.label()), "label");
+    key = TheOnly(KeysLabelled(domain, subject.label()), "label");
   } else if (!subject.fingerprint().empty()) {
     key = TheOnly(KeysFingerprinted(domain, subject.fingerprint(), seen), "fingerprint");
   } else {
@@ -84,7 +82,7 @@ absl::Status ResolveCall(const v1::Subject& subject, SeenKeys seen, ResolvedSubj
   call.key_digest = *key;
   if (!IsKeyDigest(subject.key())) {
     call.key = subject.key();
-    call.key_digest = domain.policy->Identify(call, resolved.overrides(), SystemClock()).key;
+    call.key_digest = domain.Identify(call, resolved.overrides(), SystemClock()).key;
   }
   return absl::OkStatus();
 }
@@ -102,43 +100,15 @@ absl::Status ResolveDescriptor(const v1::Subject& subject, ResolvedSubject& reso
   return absl::OkStatus();
 }
 
-void ExplainDescriptor(const ResolvedSubject& subject, v1::ExplainResponse& response) {
-  const DescriptorRule* rule = subject.domain->descriptors->Match(subject.attributes).rule;
-  if (rule == nullptr) return;
-  v1::ExplainResponse::Rule& described = *response.add_rules();
-  described.set_name(rule->name);
-  described.set_applies(rule->limit.has_value());
-  described.set_reason(rule->limit ? "The entries lead to it." : "The rule is unlimited.");
-  described.set_shadow(rule->shadow);
-  if (rule->limit) described.set_limit(DescribeLimit(*rule->limit));
-}
-
-void ExplainCall(const ResolvedSubject& subject, const Clock& clock,
-                 v1::ExplainResponse& response) {
-  const Policy& policy = *subject.domain->policy;
-  PolicyMatch match;
-  policy.Match(subject.call(), Policy::Select::kMatching, subject.overrides(), clock, match);
-  absl::flat_hash_map<const Rule*, std::vector<Limit>> limits;
-  for (const AppliedLimit& applied : match.limits) limits[applied.rule].push_back(*applied.limit);
-
-  for (const RuleExplanation& each : policy.Explain(subject.call(), subject.overrides(), clock)) {
-    v1::ExplainResponse::Rule& described = *response.add_rules();
-    described.set_name(each.rule->name);
-    described.set_applies(each.applies);
-    described.set_reason(each.reason);
-    described.set_shadow(each.rule->shadow);
-    if (each.applies) described.set_limit(DescribeLimits(limits[each.rule]));
-  }
-}
-
 }  // namespace
 
 absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen) {
   const absl::StatusOr<const Domain*> domain = config.rules->Choose(subject.domain());
   if (!domain.ok()) return domain.status();
   ResolvedSubject resolved = {.config = std::move(config), .domain = *domain};
-  const absl::Status status = resolved.domain->policy ? ResolveCall(subject, seen, resolved)
-                                                      : ResolveDescriptor(subject, resolved);
+  const absl::Status status = resolved.domain->takes_descriptors()
+                                  ? ResolveDescriptor(subject, resolved)
+                                  : ResolveCall(subject, seen, resolved);
   if (!status.ok()) return status;
   return resolved;
 }
@@ -146,9 +116,7 @@ absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config confi
 v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
   v1::Identity identity;
   identity.set_domain(subject.domain->name);
-  if (!subject.domain->policy) return identity;
-  const Caller caller =
-      subject.domain->policy->Identify(subject.call(), subject.overrides(), clock);
+  const Caller caller = subject.domain->Identify(subject.call(), subject.overrides(), clock);
   if (caller.key) identity.set_fingerprint(Fingerprint(*caller.key));
   identity.set_label(caller.label);
   identity.set_plan(caller.plan);
@@ -160,10 +128,14 @@ v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
 v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock) {
   v1::ExplainResponse response;
   *response.mutable_identity() = Identify(subject, clock);
-  if (subject.domain->policy) {
-    ExplainCall(subject, clock, response);
-  } else {
-    ExplainDescriptor(subject, response);
+  for (const RuleExplanation& each :
+       subject.domain->Explain(subject.call(), subject.overrides(), clock)) {
+    v1::ExplainResponse::Rule& described = *response.add_rules();
+    described.set_name(each.rule->name);
+    described.set_applies(each.applies);
+    described.set_reason(each.reason);
+    described.set_shadow(each.rule->shadow);
+    described.set_limit(each.limit);
   }
   return response;
 }

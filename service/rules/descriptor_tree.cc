@@ -63,6 +63,7 @@ RuleSummary SummariseRule(const DescriptorRule& rule) {
   return {.rule = &rule,
           .limit = rule.limit ? DescribeLimit(*rule.limit) : "unlimited",
           .per = absl::StrJoin(rule.path, ", "),
+          .name_says_per = true,
           .flags = absl::StrJoin(flags, ", ")};
 }
 
@@ -126,7 +127,7 @@ std::vector<RuleLimits> DescriptorTree::AllLimits() const {
 }
 
 DomainSummary DescriptorTree::Summarise() const {
-  DomainSummary summary;
+  DomainSummary summary = {.format = "descriptors"};
   for (const DescriptorRule& rule : model_->rules) summary.rules.push_back(SummariseRule(rule));
   return summary;
 }

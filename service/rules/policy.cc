@@ -13,8 +13,6 @@
 namespace penstock {
 namespace {
 
-constexpr Limit kZeroLimit = {.count = 0};
-
 // One for each thread and not for each decision, so that it stays in the cache.
 struct MatchScratch {
   CallFacts::Scratch facts;
@@ -31,7 +29,7 @@ void Prefetch(const PolicyRule& rule) {
 }
 
 void Apply(const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
-  std::span<const Limit> limits = rule.follows_plan ? match.caller.limits : std::span(rule.limits);
+  std::span<const Limit> limits = rule.LimitsFor(match.caller);
   if (limits.empty()) return;
   if (MissingDimension(rule, facts) != nullptr) {
     match.skipped.push_back(&rule);
@@ -102,8 +100,6 @@ void Policy::ForEachKey(
   for (const auto& [digest, key] : model_->keys) visit(digest, model_->Label(key));
 }
 
-std::vector<std::string_view> Policy::PlanNames() const { return model_->PlanNames(); }
-
 std::vector<const Rule*> Policy::Rules() const {
   std::vector<const Rule*> rules;
   rules.reserve(model_->rules.size() + 2);
@@ -111,10 +107,6 @@ std::vector<const Rule*> Policy::Rules() const {
   rules.push_back(&model_->ambiguity);
   rules.push_back(&model_->ban);
   return rules;
-}
-
-bool Policy::FollowsPlans() const {
-  return std::ranges::any_of(model_->rules, &PolicyRule::follows_plan);
 }
 
 bool Policy::HasMeter(std::string_view name) const { return model_->meters.contains(name); }
@@ -129,8 +121,7 @@ bool Policy::ExemptFromMeter(const Call& call, std::string_view meter,
     // Conditions on the caller come first.
     const Condition* unmet = facts.FirstUnmet(rule.when);
     return (unmet != nullptr && unmet->subject <= Subject::kWorkspace) ||
-           facts.Exempts(rule.unless) ||
-           (rule.follows_plan ? caller.limits.empty() : rule.limits.empty());
+           facts.Exempts(rule.unless) || rule.LimitsFor(caller).empty();
   });
 }
 

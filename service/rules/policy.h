@@ -42,14 +42,6 @@ struct PolicyMatch {
   std::vector<Limit> plan_meter_limits;
 };
 
-// Why a rule does or does not apply to a call.
-struct RuleExplanation {
-  const Rule* rule = nullptr;
-  bool applies = false;
-  // A sentence with no API key in it.
-  std::string reason;
-};
-
 // A rule file with `rules:`. Immutable; any thread may use it.
 class Policy {
  public:
@@ -91,18 +83,12 @@ class Policy {
   // Visits each entry of `keys`, in no set order.
   void ForEachKey(absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const;
 
-  // In file order.
-  std::vector<std::string_view> PlanNames() const;
-
   // In file order, and then the built-in ones.
   std::vector<const Rule*> Rules() const;
 
   DomainSummary Summarise() const;
 
   std::vector<RuleLimits> AllLimits() const;
-
-  // Whether any rule has `limit: plan`.
-  bool FollowsPlans() const;
 
   bool HasMeter(std::string_view name) const;
 

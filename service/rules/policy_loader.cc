@@ -263,11 +263,9 @@ class PolicyLoader {
   }
 
   Rule BuiltInRule(std::string_view name, std::string_view error, std::string_view message) const {
-    Rule rule = {.id = RuleId(name),
-                 .name = std::string(name),
-                 .error = std::string(error),
-                 .message = std::string(message),
-                 .local = true};
+    Rule rule = {{.error = std::string(error), .message = std::string(message), .local = true}};
+    rule.id = RuleId(name);
+    rule.name = name;
     rule.CompleteRefusal();
     return rule;
   }

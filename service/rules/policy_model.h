@@ -41,7 +41,14 @@ struct PolicyRule : Rule {
   absl::InlinedVector<Limit, 1> limits;
   bool follows_plan = false;
   int ipv6_prefix = 0;
+
+  std::span<const Limit> LimitsFor(const Caller& caller) const {
+    return follows_plan ? caller.limits : std::span(limits);
+  }
 };
+
+// The limit of the built-in rules.
+inline constexpr Limit kZeroLimit = {.count = 0};
 
 struct Plan {
   std::string name;

@@ -1,5 +1,7 @@
 // The parts of Policy that write for people.
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "service/rules/buckets.h"
@@ -75,7 +77,8 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
   if (facts.Exempts(rule.unless)) {
     return no(absl::StrCat("The call is exempt, because ", JoinConditions(rule.unless), "."));
   }
-  if (rule.follows_plan ? caller.limits.empty() : rule.limits.empty()) {
+  const std::span<const Limit> limits = rule.LimitsFor(caller);
+  if (limits.empty()) {
     return no(rule.follows_plan ? "The key is unlimited." : "The rule is unlimited.");
   }
   if (const Dimension* missing = MissingDimension(rule, facts)) {
@@ -84,7 +87,7 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
   std::string reason = rule.when.empty() ? "It applies to every call"
                                          : "It applies, as " + JoinConditions(rule.when);
   if (rule.when.empty() && !rule.unless.empty()) reason += " that is not exempt";
-  return {.rule = &rule, .applies = true, .reason = reason + "."};
+  return {.rule = &rule, .applies = true, .reason = reason + ".", .limit = DescribeLimits(limits)};
 }
 
 }  // namespace
@@ -97,7 +100,10 @@ std::vector<RuleExplanation> Policy::Explain(const Call& call, const KeyOverride
   std::vector<RuleExplanation> explanations;
   if (const Rule* refusal = model_->RefusalOf(caller)) {
     std::string reason = caller.banned ? "An override bans the key." : "The call has several keys.";
-    explanations.push_back({.rule = refusal, .applies = true, .reason = std::move(reason)});
+    explanations.push_back({.rule = refusal,
+                            .applies = true,
+                            .reason = std::move(reason),
+                            .limit = DescribeLimit(kZeroLimit)});
   }
   for (const PolicyRule& rule : model_->rules) explanations.push_back(ExplainRule(rule, facts));
   return explanations;
@@ -117,7 +123,11 @@ std::vector<RuleLimits> Policy::AllLimits() const {
 }
 
 DomainSummary Policy::Summarise() const {
-  DomainSummary summary = {.keys = model_->keys.size()};
+  DomainSummary summary = {
+      .format = "policy",
+      .keys = model_->keys.size(),
+      .follows_plans = std::ranges::any_of(model_->rules, &PolicyRule::follows_plan),
+      .has_leases = !model_->lease_rules.empty()};
   for (const PolicyRule& rule : model_->rules) summary.rules.push_back(SummariseRule(rule));
   for (size_t i = 1; i < model_->plans.size(); ++i) {
     const Plan& plan = model_->plans[i];

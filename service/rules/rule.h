@@ -5,8 +5,19 @@
 
 namespace penstock {
 
+// The settings that go from a rule's spec into the rule as they are.
+struct RuleOptions {
+  // The refusal's body. An empty one gets its default from Rule::CompleteRefusal.
+  std::string error;
+  std::string message;
+  bool count_refused = false;
+  bool shadow = false;
+  // `scope: local`.
+  bool local = false;
+};
+
 // What a policy's rule and a descriptor file's limit have in common.
-struct Rule {
+struct Rule : RuleOptions {
   // Whose each of its buckets is, from the widest to the narrowest. kValue is an
   // address, a custom attribute or a descriptor.
   enum class Owner : uint8_t { kEveryone, kWorkspace, kKey, kValue };
@@ -16,16 +27,10 @@ struct Rule {
   uint64_t id = 0;
   // Never empty. For a descriptor file: the limit's `name`, or else its path.
   std::string name;
-  std::string error;
-  std::string message;
   // The JSON refusal, lacking `retry_after_seconds` and the closing brace.
   std::string refusal_prefix;
   // Empty unless the rule is a meter.
   std::string meter;
-  bool count_refused = false;
-  bool shadow = false;
-  // `scope: local`.
-  bool local = false;
   Owner owner = Owner::kValue;
   // Policies only: a rate `per: [key]` with no conditions, which counts all of a key's calls.
   bool whole_key = false;

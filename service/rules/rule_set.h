@@ -8,28 +8,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "service/rules/descriptor_tree.h"
-#include "service/rules/policy.h"
+#include "service/rules/domain.h"
 
 namespace penstock {
-
-// Exactly one of `policy` and `descriptors` is set.
-struct Domain {
-  std::string name;
-  std::unique_ptr<const Policy> policy;
-  std::unique_ptr<const DescriptorTree> descriptors;
-
-  // Every rule that a match can give, built-in ones included.
-  std::vector<const Rule*> Rules() const { return policy ? policy->Rules() : descriptors->Rules(); }
-
-  std::vector<RuleLimits> AllLimits() const {
-    return policy ? policy->AllLimits() : descriptors->AllLimits();
-  }
-
-  DomainSummary Summarise() const {
-    return policy ? policy->Summarise() : descriptors->Summarise();
-  }
-};
 
 // Every loaded domain. Immutable; any thread may use it.
 class RuleSet {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "service/algorithms/limit.h"
@@ -17,6 +19,8 @@ struct RuleSummary {
   std::string limit;
   // "key, ip". Empty for one bucket that all share.
   std::string per;
+  // Whether the rule's name already says what `per` does, as a descriptor's path does.
+  bool name_says_per = false;
   // "when endpoint is GET /v1/links unless plan is pro". May be empty.
   std::string conditions;
   // "shadow, count_refused". May be empty.
@@ -24,6 +28,16 @@ struct RuleSummary {
 
   // "600/minute per key when plan is pro (shadow)".
   std::string Line() const;
+};
+
+// Why a rule does or does not apply to a call.
+struct RuleExplanation {
+  const Rule* rule = nullptr;
+  bool applies = false;
+  // A sentence with no API key in it.
+  std::string reason;
+  // The limits that apply, if any do.
+  std::string limit;
 };
 
 // Limits that a rule can apply. The views point into the rule set.
@@ -44,9 +58,15 @@ struct PlanSummary {
 
 // In file order. A descriptor file has rules only.
 struct DomainSummary {
+  // "policy" or "descriptors".
+  std::string_view format;
   std::vector<RuleSummary> rules;
   std::vector<PlanSummary> plans;
-  size_t keys = 0;
+  // How many keys are listed. Absent if the format has no plans and keys.
+  std::optional<size_t> keys;
+  // Whether any rule has `limit: plan`.
+  bool follows_plans = false;
+  bool has_leases = false;
 };
 
 }  // namespace penstock

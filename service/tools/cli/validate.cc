@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <iterator>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -27,46 +26,40 @@ constexpr std::string_view kLeaseAdvice =
     "  lease, so use the route's timeout or more. When a lease ends, its slot goes to another "
     "call.\n";
 
-std::string KindOf(const Domain& domain) { return domain.policy ? "policy" : "descriptors"; }
-
 void PrintAsJson(const std::vector<RuleFile>& files, const RuleSet& rules) {
   Json json = {{"valid", true}, {"files", Json::array()}, {"domains", Json::array()}};
   for (const RuleFile& file : files) json["files"].push_back(file.path);
   for (const Domain& domain : rules.domains()) {
     const DomainSummary summary = domain.Summarise();
     json["domains"].push_back({{"name", domain.name},
-                               {"kind", KindOf(domain)},
+                               {"kind", summary.format},
                                {"rules", summary.rules.size()},
                                {"plans", summary.plans.size()},
-                               {"keys", summary.keys}});
+                               {"keys", summary.keys.value_or(0)}});
   }
   json["warnings"] = std::vector(rules.warnings().begin(), rules.warnings().end());
   PrintJson(json);
 }
 
 std::string Describe(const Domain& domain) {
-  const auto has_lease = [&](const RuleSummary& rule) {
-    return domain.policy && domain.policy->FindLeaseRule(rule.rule->id);
-  };
   constexpr size_t kMostListed = 12;
   const DomainSummary summary = domain.Summarise();
   std::string contents = Counted(std::ssize(summary.rules), "rule");
-  if (domain.policy) {
+  if (summary.keys) {
     absl::StrAppend(&contents, ", ", Counted(std::ssize(summary.plans), "plan"), ", ",
-                    Counted(static_cast<int64_t>(summary.keys), "key"));
+                    Counted(static_cast<int64_t>(*summary.keys), "key"));
   }
   Table table;
   for (const RuleSummary& rule : summary.rules | std::views::take(kMostListed)) {
-    // A descriptor's name already says what it counts by.
-    const std::string per = domain.policy && !rule.per.empty() ? " per " + rule.per : "";
+    const std::string per = rule.name_says_per || rule.per.empty() ? "" : " per " + rule.per;
     table.Add({rule.rule->name,
                absl::StrCat(rule.limit, per, rule.flags.empty() ? "" : " (" + rule.flags + ")")});
     if (!rule.conditions.empty()) table.Add({"", rule.conditions}, Tone::kFaint);
   }
   if (summary.rules.size() > kMostListed) table.Add({"..."});
-  return absl::StrCat("\n", Paint(Tone::kStrong, Printable(domain.name)), " (", KindOf(domain),
+  return absl::StrCat("\n", Paint(Tone::kStrong, Printable(domain.name)), " (", summary.format,
                       "): ", contents, "\n", table.Render(),
-                      std::ranges::any_of(summary.rules, has_lease) ? kLeaseAdvice : "");
+                      summary.has_leases ? kLeaseAdvice : "");
 }
 
 void PrintAsText(const std::vector<RuleFile>& files, const RuleSet& rules) {
