@@ -8,9 +8,9 @@
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/util/time_util.h"
 #include "penstock/v1/admin.pb.h"
+#include "service/config/yaml/limit_reader.h"
 #include "service/observe/logging/logging.h"
 #include "service/rules/api_key.h"
-#include "service/rules/limit_reader.h"
 
 namespace penstock {
 namespace {

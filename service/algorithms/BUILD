@@ -1,6 +1,7 @@
 package(default_visibility = [
+    "//service/config:__subpackages__",
     "//service/limiter:__pkg__",
-    "//service/rules:__pkg__",
+    "//service/rules:__subpackages__",
     "//service/state:__pkg__",
     "//service/store:__subpackages__",
     "//service/tools:__subpackages__",

@@ -105,7 +105,7 @@ cc_library(
         ":exchange",
         "//proto:envoy",
         "//service/limiter",
-        "//service/rules:matchers",
+        "//service/rules/match",
         "@deps//:absl",
         "@deps//:protobuf",
     ],

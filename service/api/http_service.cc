@@ -12,7 +12,7 @@
 #include "service/api/http_gate.h"
 #include "service/api/http_json.h"
 #include "service/api/http_status.h"
-#include "service/rules/target.h"
+#include "service/rules/match/target.h"
 
 namespace penstock {
 namespace {

@@ -28,6 +28,7 @@ cc_library(
         "//service/base:digest",
         "//service/rules",
         "//service/rules:spelling",
+        "//service/rules/match",
         "//service/store",
         "@deps//:absl",
     ],

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "service/base/time.h"
+#include "service/rules/match/rule_set.h"
 #include "service/rules/overrides.h"
-#include "service/rules/rule_set.h"
 #include "service/store/store.h"
 
 namespace penstock {

@@ -9,7 +9,7 @@ cc_library(
     deps = [
         "//service/base:time",
         "//service/observe/history:callers",
-        "//service/rules",
+        "//service/rules/match",
     ],
 )
 
@@ -37,8 +37,8 @@ cc_library(
         "//service/observe/logging",
         "//service/observe/metrics",
         "//service/observe/metrics:counters",
-        "//service/rules",
         "//service/rules:limit_syntax",
+        "//service/rules/match",
         "@deps//:absl",
         "@deps//:zlib",
     ],

@@ -7,7 +7,7 @@
 
 #include "service/base/time.h"
 #include "service/observe/history/callers.h"
-#include "service/rules/rule_set.h"
+#include "service/rules/match/rule_set.h"
 
 namespace penstock {
 

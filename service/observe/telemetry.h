@@ -15,7 +15,7 @@
 #include "service/base/metric_sink.h"
 #include "service/limiter/observer.h"
 #include "service/observe/history/usage.h"
-#include "service/rules/rule_set.h"
+#include "service/rules/match/rule_set.h"
 
 namespace penstock {
 

@@ -11,6 +11,7 @@
 #include "service/api/native_service.h"
 #include "service/net/http_server.h"
 #include "service/observe/logging/logging.h"
+#include "service/rules/compile/load_options.h"
 #include "service/server/resources.h"
 #include "service/state/saved_rules.h"
 #include "service/store/memory/prefetching_store.h"

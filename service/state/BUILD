@@ -30,7 +30,9 @@ cc_library(
         ":text_file",
         "//service/base:digest",
         "//service/base:files",
-        "//service/rules",
+        "//service/config/yaml",
+        "//service/rules/compile:load_options",
+        "//service/rules/match",
         "@deps//:absl",
     ],
 )

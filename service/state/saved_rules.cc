@@ -12,7 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "service/base/digest.h"
 #include "service/base/files.h"
-#include "service/rules/without_keys.h"
+#include "service/config/yaml/without_keys.h"
 #include "service/state/text_file.h"
 
 namespace penstock {

@@ -6,7 +6,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "service/rules/rule_set.h"
+#include "service/config/yaml/rule_file.h"
+#include "service/rules/compile/load_options.h"
+#include "service/rules/match/rule_set.h"
 #include "service/state/state_dir.h"
 
 // A copy of the last rule files that compiled, without their raw keys, for a restart that finds

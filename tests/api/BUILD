@@ -30,6 +30,7 @@ unit_test(
         "//service/api:envoy_service",
         "//service/api:native_service",
         "//service/base:clock",
+        "//service/config/yaml",
         "//service/store/memory:memory_store",
         "@deps//:absl",
         "@deps//:protobuf",

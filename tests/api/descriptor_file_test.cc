@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "google/protobuf/json/json.h"
+#include "service/config/yaml/rule_file.h"
 #include "tests/api/sidecar.h"
 
 namespace penstock {

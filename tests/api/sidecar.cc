@@ -3,6 +3,7 @@
 #include "absl/log/check.h"
 #include "google/protobuf/text_format.h"
 #include "service/api/native_service.h"
+#include "service/config/yaml/rule_file.h"
 #include "tests/api/recorded_call.h"
 
 namespace penstock {

@@ -18,6 +18,7 @@ cc_binary(
     deps = [
         "//proto:envoy",
         "//proto:rate_limiter",
+        "//service/rules/compile:load_options",
         "@deps//:absl",
         "@deps//:nghttp2",
         "@deps//:openssl",
@@ -39,6 +40,7 @@ cc_binary(
     name = "limiter_bench",
     srcs = ["limiter_bench.cc"],
     deps = [
+        "//service/config/yaml",
         "//service/limiter",
         "//service/store/memory:memory_store",
         "//service/store/memory:prefetching_store",

@@ -10,6 +10,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "service/config/yaml/rule_file.h"
 #include "service/limiter/limiter.h"
 #include "service/store/memory/memory_store.h"
 #include "service/store/memory/prefetching_store.h"

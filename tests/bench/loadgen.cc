@@ -18,6 +18,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "service/rules/compile/load_options.h"
 #include "tests/bench/load.h"
 
 ABSL_FLAG(std::string, address, "127.0.0.1:8081", "host:port or unix:PATH");

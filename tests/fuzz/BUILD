@@ -8,6 +8,7 @@ fuzz_test(
         "//proto:envoy",
         "//service/api:envoy_service",
         "//service/base:clock",
+        "//service/config/yaml",
         "//service/store/memory:memory_store",
         "//tests/api:recorded_call",
         "@deps//:absl",
@@ -43,8 +44,8 @@ fuzz_test(
     corpus = glob(["corpus/rules/*"]),
     deps = [
         "//service/base:clock",
-        "//service/rules",
-        "//service/rules:matchers",
+        "//service/config/yaml",
+        "//service/rules/match",
         "@deps//:absl",
     ],
 )

@@ -15,6 +15,7 @@
 #include "envoy/service/ratelimit/v3/rls.pb.h"
 #include "service/api/envoy_service.h"
 #include "service/base/clock.h"
+#include "service/config/yaml/rule_file.h"
 #include "service/store/memory/memory_store.h"
 #include "tests/api/recorded_call.h"
 

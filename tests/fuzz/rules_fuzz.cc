@@ -10,8 +10,9 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_split.h"
 #include "service/base/clock.h"
-#include "service/rules/rule_set.h"
-#include "service/rules/target.h"
+#include "service/config/yaml/rule_file.h"
+#include "service/rules/match/rule_set.h"
+#include "service/rules/match/target.h"
 
 namespace penstock {
 namespace {

@@ -6,6 +6,7 @@ cc_library(
     hdrs = ["observed_limiter.h"],
     deps = [
         "//service/base:clock",
+        "//service/config/yaml",
         "//service/limiter",
         "//service/observe:telemetry",
         "//service/store/memory:memory_store",

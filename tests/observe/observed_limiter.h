@@ -7,6 +7,7 @@
 
 #include "absl/log/check.h"
 #include "service/base/clock.h"
+#include "service/config/yaml/rule_file.h"
 #include "service/limiter/limiter.h"
 #include "service/observe/telemetry.h"
 #include "service/store/memory/memory_store.h"

@@ -1,7 +1,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
-#include "service/rules/without_keys.h"
+#include "service/config/yaml/without_keys.h"
 #include "tests/rules/rules_fixture.h"
 
 namespace penstock {

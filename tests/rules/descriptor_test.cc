@@ -1,6 +1,8 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/struct.pb.h"
+#include "service/config/yaml/rule_file.h"
+#include "service/rules/compile/load_options.h"
 #include "service/rules/limit_syntax.h"
 #include "tests/rules/rules_fixture.h"
 

@@ -1,7 +1,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "gmock/gmock.h"
-#include "service/rules/fresh_limits.h"
+#include "service/config/files/rule_files.h"
+#include "service/rules/match/fresh_limits.h"
 #include "tests/rules/rules_fixture.h"
 
 namespace penstock {

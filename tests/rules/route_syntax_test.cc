@@ -1,5 +1,5 @@
 #include "gmock/gmock.h"
-#include "service/rules/endpoints.h"
+#include "service/rules/match/endpoints.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {

@@ -2,6 +2,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
+#include "service/config/yaml/rule_file.h"
 #include "service/rules/limit_syntax.h"
 
 namespace penstock {

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "service/base/clock.h"
-#include "service/rules/rule_set.h"
+#include "service/rules/compile/load_options.h"
+#include "service/rules/match/rule_set.h"
 
 namespace penstock {
 

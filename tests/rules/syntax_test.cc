@@ -10,9 +10,9 @@
 #include "service/rules/address.h"
 #include "service/rules/call.h"
 #include "service/rules/limit_syntax.h"
+#include "service/rules/match/target.h"
+#include "service/rules/match/wildcards.h"
 #include "service/rules/spelling.h"
-#include "service/rules/target.h"
-#include "service/rules/wildcards.h"
 
 namespace penstock {
 namespace {

@@ -1,4 +1,4 @@
-#include "service/rules/watcher.h"
+#include "service/config/files/watcher.h"
 
 #include <filesystem>
 #include <fstream>
@@ -6,6 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
+#include "service/config/files/rule_files.h"
+#include "service/config/yaml/rule_file.h"
 
 namespace penstock {
 namespace {

@@ -32,6 +32,7 @@ unit_test(
     deps = [
         "//service/base:clock",
         "//service/base:files",
+        "//service/config/yaml",
         "//service/rules:limit_syntax",
         "//service/state:saved_rules",
         "//service/state:text_file",

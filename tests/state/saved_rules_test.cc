@@ -10,6 +10,7 @@
 #include "google/protobuf/util/message_differencer.h"
 #include "service/base/clock.h"
 #include "service/base/files.h"
+#include "service/config/yaml/rule_file.h"
 #include "service/rules/limit_syntax.h"
 #include "service/state/text_file.h"
 

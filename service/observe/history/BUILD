@@ -31,7 +31,7 @@ cc_library(
         ":history",
         "//service/limiter",
         "//service/rules",
-        "//service/rules:matchers",
+        "//service/rules/match",
         "@deps//:absl",
     ],
 )

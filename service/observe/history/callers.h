@@ -12,7 +12,7 @@
 #include "service/observe/history/history.h"
 #include "service/observe/history/usage.h"
 #include "service/observe/history/usage_table.h"
-#include "service/rules/rule_set.h"
+#include "service/rules/match/rule_set.h"
 
 namespace penstock {
 

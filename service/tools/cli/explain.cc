@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "service/admin/subject.h"
+#include "service/rules/compile/load_options.h"
 #include "service/tools/cli/admin_client.h"
 #include "service/tools/cli/rule_files.h"
 

@@ -1,6 +1,7 @@
 #include "service/tools/cli/rule_files.h"
 
 #include "absl/strings/str_cat.h"
+#include "service/config/files/rule_files.h"
 #include "service/tools/cli/terminal.h"
 
 namespace penstock {

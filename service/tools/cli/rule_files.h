@@ -5,7 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "service/rules/rule_set.h"
+#include "service/rules/compile/load_options.h"
+#include "service/rules/match/rule_set.h"
 #include "service/tools/cli/flags.h"
 
 namespace penstock {

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "service/rules/compile/load_options.h"
 #include "service/rules/limit_syntax.h"
 #include "service/tools/cli/command.h"
 #include "service/tools/cli/pattern_flags.h"

@@ -6,7 +6,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "service/rules/rule_set.h"
+#include "service/config/files/rule_files.h"
+#include "service/config/yaml/rule_file.h"
+#include "service/rules/compile/load_options.h"
+#include "service/rules/match/rule_set.h"
 #include "service/tools/cli/command.h"
 #include "service/tools/cli/json.h"
 #include "service/tools/cli/rule_files.h"

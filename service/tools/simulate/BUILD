@@ -81,6 +81,7 @@ cc_library(
         "//service/observe/history",
         "//service/rules",
         "//service/rules:spelling",
+        "//service/rules/match",
         "//service/store/memory:memory_store",
         "//service/tools/calc:rate",
         "@deps//:absl",

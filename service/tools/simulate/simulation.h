@@ -13,7 +13,7 @@
 #include "service/base/clock.h"
 #include "service/limiter/decision.h"
 #include "service/limiter/limiter.h"
-#include "service/rules/rule_set.h"
+#include "service/rules/match/rule_set.h"
 #include "service/store/memory/memory_store.h"
 #include "service/tools/simulate/caller_tally.h"
 #include "service/tools/simulate/descriptor_template.h"

@@ -4,7 +4,8 @@ cc_binary(
     tags = ["no-sanitizer"],
     deps = [
         "//service/base:clock",
-        "//service/rules",
+        "//service/config/yaml",
+        "//service/rules/match",
         "@deps//:absl",
     ],
 )

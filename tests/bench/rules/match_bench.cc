@@ -12,7 +12,8 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "service/base/clock.h"
-#include "service/rules/rule_set.h"
+#include "service/config/yaml/rule_file.h"
+#include "service/rules/match/rule_set.h"
 
 namespace {
 size_t allocations = 0;

@@ -18,7 +18,7 @@ unit_test(
     deps = [
         ":text_source",
         "//service/base:clock",
-        "//service/rules:limit_syntax",
+        "//service/config/yaml",
         "//service/tools/simulate:recording",
         "//service/tools/simulate:simulation",
         "@deps//:absl",

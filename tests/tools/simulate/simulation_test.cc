@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "service/config/yaml/rule_file.h"
 #include "service/tools/simulate/comparison.h"
 
 namespace penstock {

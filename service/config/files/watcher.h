@@ -1,0 +1,106 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/any_invocable.h"
+#include "absl/status/statusor.h"
+#include "service/base/digest.h"
+#include "service/config/files/rule_files.h"
+#include "service/config/yaml/rule_file.h"
+#include "service/rules/compile/load_options.h"
+#include "service/rules/match/rule_set.h"
+
+namespace penstock {
+
+using LoadResult = absl::StatusOr<std::shared_ptr<const RuleSet>>;
+
+// Receives the files of each load that succeeds, before its rules are returned.
+using OnGoodFiles = absl::AnyInvocable<void(std::span<const RuleFile>) const>;
+
+// Decides when rule files are loaded again. It compares what stat says of them,
+// which works alike for every way of saving and on every file system. One thread
+// at a time may use it.
+class RulePoller {
+ public:
+  static constexpr std::chrono::milliseconds kInterval{200};
+  // Changed files are read once so many polls have found them still, so that a
+  // half-written save does not go live. If they are rewritten more often than that, a version goes
+  // live once nothing has been appended to it for as long.
+  static constexpr int kStillPolls = 5;
+
+  RulePoller(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
+
+  // Loads the files as they are now.
+  LoadResult Load();
+
+  // Call it every kInterval. Gives a result once for each change of content.
+  std::optional<LoadResult> Poll();
+
+ private:
+  using Stamps = absl::StatusOr<std::vector<FileStamp>>;
+  using Files = absl::StatusOr<std::vector<RuleFile>>;
+
+  LoadResult Compile(const Files& files);
+  std::optional<LoadResult> CompileIfNew(const Files& files);
+  std::optional<LoadResult> PollBusyFiles(bool changed);
+
+  const std::vector<std::string> paths_;
+  const LoadOptions options_;
+  const OnGoodFiles on_good_;
+  // The rules in force, with which a reload is compared.
+  std::weak_ptr<const RuleSet> last_good_;
+  Stamps seen_;
+  // Until the files are read; zero if no reading is due.
+  int polls_left_ = 0;
+  // For how many polls the files have kept changing.
+  int busy_polls_ = 0;
+  // While they do: the version that was last read, and an earlier one that may be whole.
+  std::vector<RuleFile> latest_;
+  std::vector<RuleFile> candidate_;
+  int polls_since_growth_ = 0;
+  // Of what was last compiled, well or not.
+  Digest content_;
+};
+
+// Keeps rules in step with their files, on a thread of its own.
+class RuleWatcher {
+ public:
+  using Callback = absl::AnyInvocable<void(LoadResult)>;
+
+  RuleWatcher(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
+
+  // Waits for a load or a callback that is under way.
+  ~RuleWatcher();
+
+  // The first load. Call it before Start, which then reports any edit since.
+  LoadResult Load() { return poller_.Load(); }
+
+  // Calls `callback`, on the watcher's thread, with the result of each reload.
+  void Start(Callback callback);
+
+  // Asks for a reload at once, even if nothing has changed. Any thread may call
+  // it, but not a signal handler.
+  void ReloadNow();
+
+ private:
+  enum class Request : uint8_t { kNone, kReload, kStop };
+
+  Request AwaitRequest();
+
+  RulePoller poller_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  // Guarded by `mutex_`.
+  Request request_ = Request::kNone;
+  std::thread thread_;
+};
+
+}  // namespace penstock

@@ -1,0 +1,221 @@
+#include "service/config/yaml/descriptor_syntax.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_cat.h"
+#include "service/config/yaml/go_yaml.h"
+#include "service/rules/spelling.h"
+
+namespace penstock {
+namespace {
+
+// kIgnored is whatever lies under a name that is in the wrong place.
+enum class Level : uint8_t { kFile, kDescriptor, kRateLimit, kReplaces, kIgnored };
+
+struct Name {
+  std::string_view text;
+  Level level;
+  // The reference takes each of its own names at any level, and has none of ours.
+  bool is_ours = false;
+  Level below = Level::kIgnored;
+};
+
+constexpr std::array<Name, 26> kNames = {{
+    {"domain", Level::kFile},
+    {"descriptors", Level::kFile, false, Level::kDescriptor},
+    {"count_refused", Level::kFile, true},
+    {"headers", Level::kFile, true},
+    {"key", Level::kDescriptor},
+    {"value", Level::kDescriptor},
+    {"rate_limit", Level::kDescriptor, false, Level::kRateLimit},
+    {"descriptors", Level::kDescriptor, false, Level::kDescriptor},
+    {"shadow_mode", Level::kDescriptor},
+    {"quota_mode", Level::kDescriptor},
+    {"detailed_metric", Level::kDescriptor},
+    {"value_to_metric", Level::kDescriptor},
+    {"share_threshold", Level::kDescriptor},
+    {"metadata", Level::kDescriptor},
+    {"unit", Level::kRateLimit},
+    {"requests_per_unit", Level::kRateLimit},
+    {"unlimited", Level::kRateLimit},
+    {"name", Level::kRateLimit},
+    {"replaces", Level::kRateLimit, false, Level::kReplaces},
+    {"algorithm", Level::kRateLimit, true},
+    {"window", Level::kRateLimit, true},
+    {"burst", Level::kRateLimit, true},
+    {"burst_window", Level::kRateLimit, true},
+    {"slots", Level::kRateLimit, true},
+    {"queue", Level::kRateLimit, true},
+    {"name", Level::kReplaces},
+}};
+
+const Name* FindName(std::string_view text, Level level) {
+  const auto* name = std::ranges::find_if(
+      kNames, [&](const Name& each) { return each.text == text && each.level == level; });
+  return name == kNames.end() ? nullptr : name;
+}
+
+void ReportStray(FileReader& reader, const YamlEntry& entry, Level level) {
+  constexpr std::array<std::string_view, 3> kPlaces = {"at the top of the file", "beside key",
+                                                       "inside rate_limit"};
+  const auto* elsewhere = std::ranges::find(kNames, entry.name, &Name::text);
+  if (elsewhere == kNames.end()) {
+    std::vector<std::string_view> valid;
+    for (const Name& name : kNames) {
+      if (name.level == level) valid.push_back(name.text);
+    }
+    // It may be a policy with its `rules` misspelt.
+    if (level == Level::kFile) valid.emplace_back("rules");
+    reader.RefuseUnknown(
+        Fields({entry}), valid,
+        level == Level::kFile ? FileReader::Names::kMayBeSecret : FileReader::Names::kPublic);
+    return;
+  }
+  const std::string belongs =
+      absl::StrCat(" belongs ", kPlaces.at(static_cast<size_t>(elsewhere->level)));
+  if (elsewhere->is_ours) {
+    reader.Fail(*entry.key, Quoted(entry.name) + belongs);
+  } else if (level != Level::kIgnored) {
+    reader.Warn(*entry.key, absl::StrCat(Quoted(entry.name), " is ignored here; it", belongs));
+  }
+}
+
+// Mappings nest no deeper than kMaxYamlDepth.
+void CheckNames(FileReader& reader, const YamlNode& mapping, Level level) {
+  for (const YamlEntry& entry : LastOfEach(Assignments(reader, mapping, "a rule file"))) {
+    const Name* name = FindName(entry.name, level);
+    if (name == nullptr) ReportStray(reader, entry, level);
+    if (!reader.ok()) return;
+    if (entry.name == "metadata") continue;
+    const YamlNode& value = *entry.value;
+    if (value.is_scalar()) {
+      if (std::holds_alternative<double>(ResolveScalar(reader.document(), value))) {
+        reader.Fail(value, absl::StrCat(entry.name, " reads as a fraction or an outsize number;",
+                                        " write a whole number, or quote it if it is text"));
+      }
+      continue;
+    }
+    for (const YamlNode& item : reader.Items(value)) {
+      if (!item.is_mapping()) {
+        reader.Fail(item, absl::StrCat("each item of ", entry.name, " must be a mapping"));
+      }
+      CheckNames(reader, item, name == nullptr ? Level::kIgnored : name->below);
+    }
+  }
+}
+
+std::string_view DecodeText(FileReader& reader, const YamlEntry& entry) {
+  if (!entry.value->is_scalar()) {
+    reader.Fail(*entry.value, absl::StrCat(entry.name, " must be one value"));
+  }
+  return reader.document().IsNull(*entry.value) ? "" : reader.document().Text(*entry.value);
+}
+
+// Null gives zero. `wanted` ends the message for a value of another type.
+template <typename Value>
+Value DecodeScalar(FileReader& reader, const YamlEntry& entry, std::string_view wanted) {
+  if (reader.document().IsNull(*entry.value)) return Value();
+  if (entry.value->is_scalar()) {
+    const GoScalar scalar = ResolveScalar(reader.document(), *entry.value);
+    if (const Value* value = std::get_if<Value>(&scalar)) return *value;
+  }
+  reader.Fail(*entry.value, absl::StrCat(entry.name, " must be ", wanted, ", without quotes"));
+  return Value();
+}
+
+bool DecodeFlag(FileReader& reader, const YamlEntry& entry) {
+  return DecodeScalar<bool>(reader, entry, "true or false");
+}
+
+std::span<const YamlNode> DecodeList(FileReader& reader, const YamlEntry& entry) {
+  if (!entry.value->is_list() && !reader.document().IsNull(*entry.value)) {
+    reader.Fail(*entry.value, absl::StrCat(entry.name, " must be a list; start each item with -"));
+    return {};
+  }
+  return reader.Items(*entry.value);
+}
+
+std::vector<std::string_view> DecodeReplaces(FileReader& reader, const YamlEntry& list) {
+  std::vector<std::string_view> names;
+  for (const YamlNode& item : DecodeList(reader, list)) {
+    names.emplace_back();
+    for (const YamlEntry& entry : Assignments(reader, item, "an item of replaces")) {
+      if (entry.name == "name") names.back() = DecodeText(reader, entry);
+    }
+  }
+  return names;
+}
+
+// A second `rate_limit`, as after a merge, changes only the fields that it has.
+void DecodeRateLimit(FileReader& reader, const YamlNode& node,
+                     std::optional<WrittenRateLimit>& written) {
+  if (reader.document().IsNull(node)) {
+    written.reset();
+    return;
+  }
+  WrittenRateLimit& limit = written ? *written : written.emplace();
+  limit.node = &node;
+  for (const YamlEntry& entry : Assignments(reader, node, "rate_limit")) {
+    if (entry.name == "requests_per_unit") {
+      const auto count = DecodeScalar<int64_t>(reader, entry, "a whole number");
+      if (count < 0 || count > UINT32_MAX) {
+        reader.Fail(*entry.value, absl::StrCat("requests_per_unit must be from 0 to ", UINT32_MAX));
+      }
+      limit.requests_per_unit = count;
+    } else if (entry.name == "unit") {
+      limit.unit = DecodeText(reader, entry).empty() ? nullptr : entry.value;
+    } else if (entry.name == "unlimited") {
+      limit.unlimited = DecodeFlag(reader, entry);
+    } else if (entry.name == "name") {
+      limit.name = DecodeText(reader, entry);
+    } else if (entry.name == "replaces") {
+      limit.replaces = DecodeReplaces(reader, entry);
+    } else if (FindName(entry.name, Level::kRateLimit) != nullptr) {
+      limit.additions.push_back(entry);
+    }
+  }
+}
+
+}  // namespace
+
+WrittenFile DecodeFile(FileReader& reader) {
+  const YamlNode& root = reader.document().root();
+  CheckNames(reader, root, Level::kFile);
+  WrittenFile file;
+  for (const YamlEntry& entry : Assignments(reader, root, "a rule file")) {
+    if (entry.name == "domain") file.domain = DecodeText(reader, entry);
+    if (entry.name == "descriptors") file.descriptors = DecodeList(reader, entry);
+    if (entry.name == "count_refused") file.count_refused = DecodeFlag(reader, entry);
+    if (entry.name == "headers") file.headers = DecodeFlag(reader, entry);
+  }
+  if (file.domain.empty()) reader.Fail(root, "domain is missing");
+  if (file.descriptors.empty()) reader.Warn(root, "no rules or descriptors: nothing is limited");
+  if (const uint32_t line = reader.document().next_document_line()) {
+    reader.Warn({.line = line}, "a second YAML document starts here and is ignored");
+  }
+  return file;
+}
+
+WrittenDescriptor DecodeDescriptor(FileReader& reader, const YamlNode& node) {
+  WrittenDescriptor written;
+  for (const YamlEntry& entry : Assignments(reader, node, "a descriptor")) {
+    if (entry.name == "key") written.key = DecodeText(reader, entry);
+    if (entry.name == "value") written.value = DecodeText(reader, entry);
+    if (entry.name == "rate_limit") DecodeRateLimit(reader, *entry.value, written.rate_limit);
+    if (entry.name == "descriptors") written.descriptors = DecodeList(reader, entry);
+    if (entry.name == "shadow_mode") written.shadow_mode = DecodeFlag(reader, entry);
+    if (entry.name == "quota_mode") written.quota_mode = DecodeFlag(reader, entry);
+    if (entry.name == "detailed_metric") written.detailed_metric = DecodeFlag(reader, entry);
+    if (entry.name == "value_to_metric") written.value_to_metric = DecodeFlag(reader, entry);
+    if (entry.name == "share_threshold") written.share_threshold = DecodeFlag(reader, entry);
+    if (entry.name == "metadata") {
+      if (reader.document().IsNull(*entry.value)) written.metadata.clear();
+      std::ranges::copy(Assignments(reader, *entry.value, "metadata"),
+                        std::back_inserter(written.metadata));
+    }
+  }
+  return written;
+}
+
+}  // namespace penstock

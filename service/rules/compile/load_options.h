@@ -1,0 +1,14 @@
+#pragma once
+
+namespace penstock {
+
+struct LoadOptions {
+  // Joins descriptor files of one domain, in order of path.
+  bool merge_domains = false;
+  // Makes descriptor files' months follow the calendar.
+  bool calendar_months = false;
+  // Makes a descriptor's value "sha256:HEX" stand for the value with that digest. See WithoutKeys.
+  bool digest_values = false;
+};
+
+}  // namespace penstock

@@ -1,0 +1,51 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+# Compiled rules, and finding those that apply to a call.
+cc_library(
+    name = "match",
+    srcs = [
+        "buckets.cc",
+        "buckets.h",
+        "call_facts.cc",
+        "descriptor_tree.cc",
+        "domain.cc",
+        "endpoints.cc",
+        "fresh_limits.cc",
+        "policy.cc",
+        "policy_caller.cc",
+        "policy_text.cc",
+        "policy_upgrade.cc",
+        "rule_index.cc",
+        "rule_set.cc",
+        "target.cc",
+        "wildcards.cc",
+    ],
+    hdrs = [
+        "call_facts.h",
+        "conditions.h",
+        "descriptor_model.h",
+        "descriptor_tree.h",
+        "domain.h",
+        "endpoints.h",
+        "fresh_limits.h",
+        "policy.h",
+        "policy_model.h",
+        "rule_index.h",
+        "rule_set.h",
+        "target.h",
+        "wildcards.h",
+    ],
+    deps = [
+        "//service/algorithms:limit",
+        "//service/base:clock",
+        "//service/base:digest",
+        "//service/base:time",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/rules:spelling",
+        "@deps//:absl",
+    ],
+)

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "service/rules/address.h"
+#include "service/rules/call.h"
+#include "service/rules/match/conditions.h"
+
+namespace penstock {
+
+// What a policy can learn of one call, each part worked out once and only if a
+// rule asks. Everything that it is given must outlive it.
+class CallFacts {
+ public:
+  // Memory that one CallFacts after another may use.
+  struct Scratch {
+    std::array<std::vector<Term>, kSubjects> terms;
+    std::string path;
+    std::string first_reading;
+    std::string other_reading;
+    std::vector<Term> exact_terms;
+    std::string method;
+    std::string query_text;
+  };
+
+  CallFacts(const Vocabulary& vocabulary, const Call& call, const Caller& caller, Scratch& scratch)
+      : vocabulary_(vocabulary), call_(call), caller_(caller), scratch_(scratch) {}
+
+  const Call& call() const { return call_; }
+  const Caller& caller() const { return caller_; }
+
+  // Endpoints come most specific first.
+  std::span<const Term> Terms(Subject subject) {
+    const auto index = static_cast<size_t>(subject);
+    if (!collected_[index]) Collect(subject);
+    return scratch_.terms[index];
+  }
+
+  // The first condition that holds on no reading of the call, or null.
+  const Condition* FirstUnmet(std::span<const Condition> when);
+
+  // Whether there are conditions and all hold, on every reading of the path and
+  // for every occurrence of a parameter: ambiguity must not earn an exemption.
+  bool Exempts(std::span<const Condition> unless);
+
+  // The first of the call's terms that the condition has, or zero.
+  Term FirstTerm(const Condition& condition);
+
+  // Returns the client's address, or nothing if `ip` is missing or is not an address.
+  const std::optional<Address>& address();
+
+  // Returns the path that picks the bucket, which is the same for every spelling that some server
+  // routes alike. Empty if the call has none.
+  std::string_view path();
+
+  // In upper case.
+  std::string_view method();
+
+  // Returns the digest that stands for an endpoint's term in a bucket's id.
+  const Digest& TemplateId(Term term) const {
+    const Vocabulary::Meaning& meaning = vocabulary_.meanings[term];
+    return as_released_ ? meaning.released_endpoint : meaning.endpoint;
+  }
+
+  // Makes address, path and TemplateId return what they did in the first release.
+  void ReadAsReleased();
+
+ private:
+  template <typename Visit>
+  void ForEachReading(bool lower_case, Visit visit);
+  bool MustHold(const Condition& condition);
+  void Collect(Subject subject);
+  void CollectWord(Subject subject, std::string_view word);
+  void CollectAttributes(std::vector<Term>& terms) const;
+  void CollectQuery(std::vector<Term>& terms);
+
+  const Vocabulary& vocabulary_;
+  const Call& call_;
+  const Caller& caller_;
+  Scratch& scratch_;
+
+  std::bitset<kSubjects> collected_;
+  bool as_released_ = false;
+  bool address_parsed_ = false;
+  bool query_has_fragment_ = false;
+  std::optional<Address> address_;
+  std::string_view path_;
+};
+
+}  // namespace penstock

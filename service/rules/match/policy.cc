@@ -1,0 +1,137 @@
+#include "service/rules/match/policy.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
+#include "service/algorithms/bucket_name.h"
+#include "service/rules/match/buckets.h"
+#include "service/rules/match/call_facts.h"
+#include "service/rules/match/policy_model.h"
+
+namespace penstock {
+namespace {
+
+// One for each thread and not for each decision, so that it stays in the cache.
+struct MatchScratch {
+  CallFacts::Scratch facts;
+  std::vector<uint32_t> candidates;
+};
+
+// Among thousands, a rule is seldom in the cache. It can arrive while an earlier
+// rule's bucket is digested.
+void Prefetch(const PolicyRule& rule) {
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(&rule, 1));
+  for (size_t at = 0; at < bytes.size(); at += ABSL_CACHELINE_SIZE) {
+    absl::PrefetchToLocalCache(&bytes[at]);
+  }
+}
+
+void Apply(const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
+  std::span<const Limit> limits = rule.LimitsFor(match.caller);
+  if (limits.empty()) return;
+  if (MissingDimension(rule, facts) != nullptr) {
+    match.skipped.push_back(&rule);
+    return;
+  }
+  if (rule.follows_plan && !rule.meter.empty()) {
+    if (match.plan_meter_limits.empty()) {
+      match.plan_meter_limits.assign(limits.begin(), limits.end());
+      for (Limit& limit : match.plan_meter_limits) limit.runs_into_debt = true;
+    }
+    limits = match.plan_meter_limits;
+  }
+  const Digest caller = BucketId(rule, /*lane=*/0, facts);
+  for (size_t i = 0; i < limits.size(); ++i) {
+    const PlaceInGroup place = limits.size() > 1 ? PlaceOf(limits, i) : PlaceInGroup();
+    match.limits.push_back({.rule = &rule,
+                            .limit = &limits[i],
+                            .bucket = IsSlot(limits[i]) ? caller
+                                                        : BucketName(TagOfRule(rule.id), caller,
+                                                                     limits[i], place.rank),
+                            .group_size = place.size});
+  }
+}
+
+}  // namespace
+
+Policy::Policy(std::unique_ptr<const PolicyModel> model) : model_(std::move(model)) {}
+
+Policy::~Policy() = default;
+
+void Policy::Match(const Call& call, Select select, const KeyOverrides* overrides,
+                   const Clock& clock, PolicyMatch& match) const {
+  thread_local MatchScratch thread_scratch;
+  MatchScratch& scratch = thread_scratch;
+  const PolicyModel& model = *model_;
+  match.limits.clear();
+  match.skipped.clear();
+  match.plan_meter_limits.clear();
+  match.caller = Identify(call, overrides, clock);
+
+  CallFacts facts(model.vocabulary, call, match.caller, scratch.facts);
+  if (!match.caller.key && facts.address()) {
+    match.caller.address = AddressId(*facts.address(), model.ipv6_prefix);
+  }
+  if (select == Select::kAll) {
+    for (const PolicyRule& rule : model.rules) Apply(rule, facts, match);
+  } else if (select == Select::kLeases) {
+    for (const uint32_t place : model.lease_rules) Apply(model.rules[place], facts, match);
+  } else if (const Rule* refusal = model.RefusalOf(match.caller)) {
+    // Nothing is ever taken from the bucket, so all such calls can share it.
+    match.limits.push_back({.rule = refusal,
+                            .limit = &kZeroLimit,
+                            .bucket = DigestBuilder().Add(refusal->id).Finish()});
+  } else {
+    model.index.Find(facts, scratch.candidates);
+    for (const uint32_t place : scratch.candidates) Prefetch(model.rules[place]);
+    for (const uint32_t place : scratch.candidates) {
+      const PolicyRule& rule = model.rules[place];
+      if (facts.FirstUnmet(rule.when) == nullptr && !facts.Exempts(rule.unless)) {
+        Apply(rule, facts, match);
+      }
+    }
+  }
+}
+
+void Policy::ForEachKey(
+    absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const {
+  for (const auto& [digest, key] : model_->keys) visit(digest, model_->Label(key));
+}
+
+std::vector<const Rule*> Policy::Rules() const {
+  std::vector<const Rule*> rules;
+  rules.reserve(model_->rules.size() + 2);
+  for (const PolicyRule& rule : model_->rules) rules.push_back(&rule);
+  rules.push_back(&model_->ambiguity);
+  rules.push_back(&model_->ban);
+  return rules;
+}
+
+bool Policy::HasMeter(std::string_view name) const { return model_->meters.contains(name); }
+
+bool Policy::ExemptFromMeter(const Call& call, std::string_view meter,
+                             const KeyOverrides* overrides, const Clock& clock) const {
+  const Caller caller = Identify(call, overrides, clock);
+  CallFacts::Scratch scratch;
+  CallFacts facts(model_->vocabulary, call, caller, scratch);
+  return std::ranges::any_of(model_->rules, [&](const PolicyRule& rule) {
+    if (rule.meter != meter) return false;
+    // Conditions on the caller come first.
+    const Condition* unmet = facts.FirstUnmet(rule.when);
+    return (unmet != nullptr && unmet->subject <= Subject::kWorkspace) ||
+           facts.Exempts(rule.unless) || rule.LimitsFor(caller).empty();
+  });
+}
+
+std::optional<Policy::LeaseRule> Policy::FindLeaseRule(uint64_t id) const {
+  const auto place = model_->lease_rules_by_id.find(id);
+  if (place == model_->lease_rules_by_id.end()) return std::nullopt;
+  const PolicyRule& rule = model_->rules[place->second];
+  return LeaseRule{.rule = &rule, .limit = &rule.limits.front()};
+}
+
+const std::string& Policy::key_header() const { return model_->key_header; }
+
+}  // namespace penstock

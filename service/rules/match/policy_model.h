@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
+#include "service/algorithms/limit.h"
+#include "service/base/digest.h"
+#include "service/rules/call.h"
+#include "service/rules/match/conditions.h"
+#include "service/rules/match/rule_index.h"
+#include "service/rules/rule.h"
+
+// A compiled policy, as its loader writes it and Policy reads it.
+namespace penstock {
+
+// One of the things that a rule counts by.
+struct Dimension {
+  // Bucket ids take dimensions in this order; never change it.
+  enum class Kind : uint8_t { kKey, kWorkspace, kIp, kEndpoint, kMethod, kPlan, kAttribute };
+
+  Kind kind = Kind::kKey;
+  std::string name;
+
+  friend auto operator<=>(const Dimension&, const Dimension&) = default;
+};
+
+// Short lists are inline: among thousands of rules, each pointer is a cache miss.
+struct PolicyRule : Rule {
+  // Sorted, so that the order in the file has no bearing on the bucket.
+  absl::InlinedVector<Dimension, 1> per;
+  // The cheapest first.
+  absl::InlinedVector<Condition, 1> when;
+  std::vector<Condition> unless;
+  // Empty if the rule is unlimited or follows the plan.
+  absl::InlinedVector<Limit, 1> limits;
+  bool follows_plan = false;
+  int ipv6_prefix = 0;
+
+  std::span<const Limit> LimitsFor(const Caller& caller) const {
+    return follows_plan ? caller.limits : std::span(limits);
+  }
+};
+
+// The limit of the built-in rules.
+inline constexpr Limit kZeroLimit = {.count = 0};
+
+struct Plan {
+  std::string name;
+  std::vector<Limit> limits;
+  // How many listed keys are on it.
+  size_t keys = 0;
+};
+
+// With its digest, half a cache line.
+struct ListedKey {
+  static constexpr size_t kLongestName = UINT8_MAX;
+  static constexpr size_t kMostPlans = UINT16_MAX;
+
+  // Places in PolicyModel::names.
+  uint32_t workspace = 0;
+  uint32_t label = 0;
+  // A place in PolicyModel::own_limits, counted from 1; zero if it has none.
+  uint32_t own_limits = 0;
+  uint16_t plan = 0;
+  uint8_t workspace_size = 0;
+  uint8_t label_size = 0;
+};
+
+struct PolicyModel {
+  std::vector<PolicyRule> rules;
+  RuleIndex index;
+  Vocabulary vocabulary;
+
+  // The first is nameless and unlimited: the plan of a key that has none.
+  std::vector<Plan> plans = std::vector<Plan>(1);
+  absl::flat_hash_map<std::string, uint16_t> plan_places;
+  uint16_t default_plan = 0;
+
+  absl::flat_hash_map<Digest, ListedKey> keys;
+  // Whether the policy writes any key as "sha256:<hex>".
+  bool has_key_digests = false;
+  // The keys' workspaces and labels, end to end.
+  std::string names;
+  std::vector<std::vector<Limit>> own_limits;
+
+  absl::flat_hash_set<std::string> meters;
+  // Places in `rules` of the concurrency rules: ascending, and by id.
+  std::vector<uint32_t> lease_rules;
+  absl::flat_hash_map<uint64_t, uint32_t> lease_rules_by_id;
+
+  // Built-in rules that refuse every call they get.
+  Rule ban;
+  Rule ambiguity;
+  std::string key_header = "authorization";
+  int ipv6_prefix = 64;
+
+  // Returns the built-in rule that takes the place of all others for this caller, or null.
+  const Rule* RefusalOf(const Caller& caller) const {
+    if (caller.banned) return &ban;
+    return caller.ambiguous ? &ambiguity : nullptr;
+  }
+
+  std::vector<std::string_view> PlanNames() const {
+    std::vector<std::string_view> plan_names;
+    for (size_t i = 1; i < plans.size(); ++i) plan_names.emplace_back(plans[i].name);
+    return plan_names;
+  }
+  std::string_view Label(const ListedKey& key) const {
+    return std::string_view(names).substr(key.label, key.label_size);
+  }
+  std::string_view Workspace(const ListedKey& key) const {
+    return std::string_view(names).substr(key.workspace, key.workspace_size);
+  }
+};
+
+}  // namespace penstock
