@@ -17,6 +17,7 @@ cc_library(
     deps = [
         "//service/base:digest",
         "//service/base:files",
+        "//service/config:rule_source",
         "//service/config/yaml",
         "//service/rules/compile:load_options",
         "//service/rules/match",

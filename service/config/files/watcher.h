@@ -14,13 +14,12 @@
 #include "absl/status/statusor.h"
 #include "service/base/digest.h"
 #include "service/config/files/rule_files.h"
+#include "service/config/rule_source.h"
 #include "service/config/yaml/rule_file.h"
 #include "service/rules/compile/load_options.h"
 #include "service/rules/match/rule_set.h"
 
 namespace penstock {
-
-using LoadResult = absl::StatusOr<std::shared_ptr<const RuleSet>>;
 
 // Receives the files of each load that succeeds, before its rules are returned.
 using OnGoodFiles = absl::AnyInvocable<void(std::span<const RuleFile>) const>;
@@ -71,24 +70,14 @@ class RulePoller {
 };
 
 // Keeps rules in step with their files, on a thread of its own.
-class RuleWatcher {
+class RuleWatcher final : public RuleSource {
  public:
-  using Callback = absl::AnyInvocable<void(LoadResult)>;
-
   RuleWatcher(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
+  ~RuleWatcher() override;
 
-  // Waits for a load or a callback that is under way.
-  ~RuleWatcher();
-
-  // The first load. Call it before Start, which then reports any edit since.
-  LoadResult Load() { return poller_.Load(); }
-
-  // Calls `callback`, on the watcher's thread, with the result of each reload.
-  void Start(Callback callback);
-
-  // Asks for a reload at once, even if nothing has changed. Any thread may call
-  // it, but not a signal handler.
-  void ReloadNow();
+  LoadResult Load() override { return poller_.Load(); }
+  void Start(Callback callback) override;
+  void ReloadNow() override;
 
  private:
   enum class Request : uint8_t { kNone, kReload, kStop };

@@ -10,8 +10,6 @@
 namespace penstock {
 namespace {
 
-constexpr size_t kMostWarnings = 100;
-
 // Gathers entries under distinct names. Only a large mapping pays for a table.
 class DistinctEntries {
  public:
@@ -53,27 +51,7 @@ const YamlNode* Fields::Find(std::string_view name) const {
   return entry == entries_.end() ? nullptr : entry->value;
 }
 
-void FileReader::Fail(const YamlNode& node, std::string_view cause) {
-  if (!ok()) return;
-  status_ = absl::InvalidArgumentError(absl::StrCat(path_, ":", node.line, ": ", cause));
-}
-
-void FileReader::Warn(const YamlNode& node, std::string_view cause) {
-  if (warnings_.size() >= kMostWarnings) return;
-  warnings_.push_back(absl::StrCat(path_, ":", node.line, ": ", cause));
-}
-
-void FileReader::FailUnknown(const YamlNode& node, std::string_view what,
-                             std::span<const std::string_view> valid, Names names) {
-  if (!ok()) return;
-  const std::string_view word = document_.Text(node);
-  const bool hide = names == Names::kMayBeSecret && !NearestSpelling(word, valid);
-  Fail(node, absl::StrCat("unknown ", what, " ",
-                          hide ? "(not shown, in case it is an API key)" : Quoted(word),
-                          SpellingHint(word, valid)));
-}
-
-std::string_view FileReader::Text(const YamlNode& node, std::string_view what) {
+Text FileReader::Scalar(const YamlNode& node, std::string_view what) {
   const std::string_view text = document_.Text(node);
   if (!node.is_scalar()) {
     Fail(node,
@@ -81,13 +59,24 @@ std::string_view FileReader::Text(const YamlNode& node, std::string_view what) {
   } else if (text.empty()) {
     Fail(node, absl::StrCat(what, " is empty"));
   }
-  return text;
+  return {text, node.line};
+}
+
+std::vector<Text> FileReader::Scalars(const YamlNode& node, std::string_view what) {
+  std::vector<Text> texts;
+  for (const YamlNode& item : Items(node)) texts.push_back(Scalar(item, what));
+  return texts;
+}
+
+Text FileReader::Field(const Fields& fields, std::string_view name) {
+  const YamlNode* node = fields.Find(name);
+  return node == nullptr ? Text() : Scalar(*node, name);
 }
 
 bool FileReader::Flag(const Fields& fields, std::string_view name) {
   const YamlNode* node = fields.Find(name);
   if (node == nullptr) return false;
-  const std::optional<bool> flag = ParseFlag(Text(*node, name));
+  const std::optional<bool> flag = ParseFlag(Scalar(*node, name).text);
   if (!flag) Fail(*node, absl::StrCat(name, " must be true or false"));
   return flag.value_or(false);
 }
@@ -98,7 +87,7 @@ std::span<const YamlNode> FileReader::Items(const YamlNode& node) const {
 }
 
 // Merges nest no deeper than kMaxYamlDepth.
-Fields FileReader::Mapping(const YamlNode& node, std::string_view what, Names names) {
+Fields FileReader::Mapping(const YamlNode& node, std::string_view what, Secrecy secrecy) {
   if (!node.is_mapping()) {
     if (!document_.IsNull(node)) Fail(node, absl::StrCat(what, " must be a mapping (name: value)"));
     return {};
@@ -112,31 +101,32 @@ Fields FileReader::Mapping(const YamlNode& node, std::string_view what, Names na
       merges.push_back(&children[i + 1]);
       continue;
     }
-    const YamlEntry entry = {Text(key, "a name"), &key, &children[i + 1]};
+    const YamlEntry entry = {Scalar(key, "a name").text, &key, &children[i + 1]};
     if (const YamlNode* earlier = entries.Add(entry)) {
-      Fail(key,
-           absl::StrCat("duplicate key ",
-                        names == Names::kPublic ? Quoted(entry.name) : "in " + std::string(what),
-                        ", first on line ", earlier->line));
+      Fail(key, absl::StrCat(
+                    "duplicate key ",
+                    secrecy == Secrecy::kPublic ? Quoted(entry.name) : "in " + std::string(what),
+                    ", first on line ", earlier->line));
     }
   }
   for (const YamlNode* merge : merges) {
     for (const YamlNode& source : Items(*merge)) {
-      for (const YamlEntry& entry : Mapping(source, "what << merges", names)) entries.Add(entry);
+      for (const YamlEntry& entry : Mapping(source, "what << merges", secrecy)) entries.Add(entry);
     }
   }
   return std::move(entries).Finish();
 }
 
 void FileReader::RefuseUnknown(const Fields& fields, std::span<const std::string_view> valid,
-                               Names names) {
+                               Secrecy secrecy) {
   for (const YamlEntry& entry : fields) {
     if (std::ranges::find(valid, entry.name) != valid.end()) continue;
     // A lower-case word with one value is a setting; a misindented key is not.
     const bool is_word =
         std::ranges::all_of(entry.name, [](char c) { return absl::ascii_islower(c) || c == '_'; });
     const bool is_setting = is_word && !entry.value->is_mapping();
-    FailUnknown(*entry.key, "key", valid, is_setting ? Names::kPublic : names);
+    diagnostics_.FailUnknown({entry.name, entry.key->line}, "key", valid,
+                             is_setting ? Secrecy::kPublic : secrecy);
     return;
   }
 }

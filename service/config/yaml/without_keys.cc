@@ -14,7 +14,7 @@
 #include "service/base/digest.h"
 #include "service/config/yaml/file_reader.h"
 #include "service/config/yaml/go_yaml.h"
-#include "service/config/yaml/policy_loader.h"
+#include "service/config/yaml/policy_reader.h"
 #include "service/config/yaml/yaml.h"
 #include "service/rules/api_key.h"
 #include "service/rules/match/descriptor_model.h"
@@ -107,7 +107,7 @@ class Rewriter {
   absl::StatusOr<std::string> Rewrite() {
     is_policy_ = IsPolicy(document_);
     Write(document_.root(), is_policy_ ? Place::kPolicy : Place::kDescriptors);
-    return reader_.ok() ? writer_.Finish() : reader_.status();
+    return reader_.ok() ? writer_.Finish() : reader_.diagnostics().status();
   }
 
  private:
@@ -147,7 +147,7 @@ class Rewriter {
   // Returns a mapping's entries, with merge keys resolved as the file's format resolves them.
   std::vector<YamlEntry> Entries(const YamlNode& node) {
     if (!is_policy_) return Assignments(reader_, node, "a mapping");
-    const Fields fields = reader_.Mapping(node, "a mapping", FileReader::Names::kMayBeSecret);
+    const Fields fields = reader_.Mapping(node, "a mapping", Secrecy::kMayBeKey);
     return {fields.begin(), fields.end()};
   }
 
@@ -193,8 +193,9 @@ class Rewriter {
 absl::StatusOr<std::string> WithoutKeys(const RuleFile& file) {
   const absl::StatusOr<YamlDocument> document = YamlDocument::Parse(file.path, file.text);
   if (!document.ok()) return document.status();
-  std::vector<std::string> warnings;
-  FileReader reader(file.path, *document, warnings);
+  Diagnostics diagnostics;
+  diagnostics.set_origin(file.path);
+  FileReader reader(*document, diagnostics);
   return Rewriter(reader).Rewrite();
 }
 

@@ -11,3 +11,35 @@ cc_library(
         "//tests:__subpackages__",
     ],
 )
+
+# Checks specs and builds a rule set from them.
+cc_library(
+    name = "compile",
+    srcs = [
+        "condition_compiler.cc",
+        "condition_compiler.h",
+        "descriptor_compiler.cc",
+        "limit_compiler.cc",
+        "plan_compiler.cc",
+        "plan_compiler.h",
+        "policy_compiler.cc",
+        "policy_compiler.h",
+        "rule_compiler.cc",
+    ],
+    hdrs = [
+        "descriptor_compiler.h",
+        "limit_compiler.h",
+        "rule_compiler.h",
+    ],
+    deps = [
+        ":load_options",
+        "//service/algorithms:limit",
+        "//service/base:digest",
+        "//service/rules",
+        "//service/rules:limit_syntax",
+        "//service/rules:spelling",
+        "//service/rules/match",
+        "//service/rules/spec",
+        "@deps//:absl",
+    ],
+)

@@ -1,10 +1,11 @@
-#include "service/config/yaml/descriptor_syntax.h"
+#include "service/config/yaml/descriptor_reader.h"
 
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
 #include "service/config/yaml/go_yaml.h"
+#include "service/config/yaml/limit_reader.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -16,7 +17,7 @@ enum class Level : uint8_t { kFile, kDescriptor, kRateLimit, kReplaces, kIgnored
 struct Name {
   std::string_view text;
   Level level;
-  // The reference takes each of its own names at any level, and has none of ours.
+  // envoyproxy/ratelimit takes each of its own names at any level, and has none of ours.
   bool is_ours = false;
   Level below = Level::kIgnored;
 };
@@ -67,9 +68,8 @@ void ReportStray(FileReader& reader, const YamlEntry& entry, Level level) {
     }
     // It may be a policy with its `rules` misspelt.
     if (level == Level::kFile) valid.emplace_back("rules");
-    reader.RefuseUnknown(
-        Fields({entry}), valid,
-        level == Level::kFile ? FileReader::Names::kMayBeSecret : FileReader::Names::kPublic);
+    reader.RefuseUnknown(Fields({entry}), valid,
+                         level == Level::kFile ? Secrecy::kMayBeKey : Secrecy::kPublic);
     return;
   }
   const std::string belongs =
@@ -147,75 +147,99 @@ std::vector<std::string_view> DecodeReplaces(FileReader& reader, const YamlEntry
   return names;
 }
 
-// A second `rate_limit`, as after a merge, changes only the fields that it has.
-void DecodeRateLimit(FileReader& reader, const YamlNode& node,
-                     std::optional<WrittenRateLimit>& written) {
-  if (reader.document().IsNull(node)) {
-    written.reset();
-    return;
+// `nodes` has more than one `rate_limit` after a merge. A later one changes only the fields it has.
+RateLimitSpec DecodeRateLimit(FileReader& reader, std::span<const YamlNode* const> nodes) {
+  RateLimitSpec limit = {.line = nodes.back()->line};
+  std::vector<YamlEntry> entries;
+  for (const YamlNode* node : nodes) {
+    std::ranges::copy(Assignments(reader, *node, "rate_limit"), std::back_inserter(entries));
   }
-  WrittenRateLimit& limit = written ? *written : written.emplace();
-  limit.node = &node;
-  for (const YamlEntry& entry : Assignments(reader, node, "rate_limit")) {
+  for (const YamlEntry& entry : entries) {
     if (entry.name == "requests_per_unit") {
       const auto count = DecodeScalar<int64_t>(reader, entry, "a whole number");
       if (count < 0 || count > UINT32_MAX) {
         reader.Fail(*entry.value, absl::StrCat("requests_per_unit must be from 0 to ", UINT32_MAX));
       }
-      limit.requests_per_unit = count;
+      limit.requests_per_unit = static_cast<uint32_t>(count);
     } else if (entry.name == "unit") {
-      limit.unit = DecodeText(reader, entry).empty() ? nullptr : entry.value;
+      limit.unit = {DecodeText(reader, entry), entry.value->line};
     } else if (entry.name == "unlimited") {
       limit.unlimited = DecodeFlag(reader, entry);
     } else if (entry.name == "name") {
       limit.name = DecodeText(reader, entry);
     } else if (entry.name == "replaces") {
       limit.replaces = DecodeReplaces(reader, entry);
-    } else if (FindName(entry.name, Level::kRateLimit) != nullptr) {
-      limit.additions.push_back(entry);
     }
   }
+  const std::vector<YamlEntry> last = LastOfEach(entries);
+  const Fields fields({last.begin(), last.end()});
+  limit.window = reader.Field(fields, "window");
+  limit.settings = ReadSettings(reader, fields);
+  return limit;
+}
+
+// Descriptors nest no deeper than kMaxYamlDepth.
+std::vector<DescriptorSpec> DecodeDescriptors(FileReader& reader, std::span<const YamlNode> nodes);
+
+DescriptorSpec DecodeDescriptor(FileReader& reader, const YamlNode& node) {
+  DescriptorSpec spec = {.line = node.line};
+  std::vector<const YamlNode*> rate_limits;
+  std::span<const YamlNode> children;
+  std::vector<YamlEntry> metadata;
+  for (const YamlEntry& entry : Assignments(reader, node, "a descriptor")) {
+    const bool is_null = reader.document().IsNull(*entry.value);
+    if (entry.name == "key") spec.key = DecodeText(reader, entry);
+    if (entry.name == "value") spec.value = DecodeText(reader, entry);
+    if (entry.name == "descriptors") children = DecodeList(reader, entry);
+    if (entry.name == "shadow_mode") spec.shadow_mode = DecodeFlag(reader, entry);
+    if (entry.name == "quota_mode") spec.quota_mode = DecodeFlag(reader, entry);
+    if (entry.name == "detailed_metric") spec.detailed_metric = DecodeFlag(reader, entry);
+    if (entry.name == "value_to_metric") spec.value_to_metric = DecodeFlag(reader, entry);
+    if (entry.name == "share_threshold") spec.share_threshold = DecodeFlag(reader, entry);
+    if (entry.name == "rate_limit") {
+      rate_limits.push_back(entry.value);
+      if (is_null) rate_limits.clear();
+    }
+    if (entry.name == "metadata") {
+      std::ranges::copy(Assignments(reader, *entry.value, "metadata"),
+                        std::back_inserter(metadata));
+      if (is_null) metadata.clear();
+    }
+  }
+  if (!rate_limits.empty()) spec.rate_limit = DecodeRateLimit(reader, rate_limits);
+  spec.metadata = ReadStruct(reader, metadata);
+  spec.descriptors = DecodeDescriptors(reader, children);
+  return spec;
+}
+
+std::vector<DescriptorSpec> DecodeDescriptors(FileReader& reader, std::span<const YamlNode> nodes) {
+  std::vector<DescriptorSpec> specs;
+  specs.reserve(nodes.size());
+  for (const YamlNode& node : nodes) {
+    if (reader.ok()) specs.push_back(DecodeDescriptor(reader, node));
+  }
+  return specs;
 }
 
 }  // namespace
 
-WrittenFile DecodeFile(FileReader& reader) {
+DescriptorDomainSpec ReadDescriptors(FileReader& reader) {
   const YamlNode& root = reader.document().root();
   CheckNames(reader, root, Level::kFile);
-  WrittenFile file;
+  DescriptorDomainSpec spec = {.line = root.line};
+  std::span<const YamlNode> descriptors;
   for (const YamlEntry& entry : Assignments(reader, root, "a rule file")) {
-    if (entry.name == "domain") file.domain = DecodeText(reader, entry);
-    if (entry.name == "descriptors") file.descriptors = DecodeList(reader, entry);
-    if (entry.name == "count_refused") file.count_refused = DecodeFlag(reader, entry);
-    if (entry.name == "headers") file.headers = DecodeFlag(reader, entry);
+    if (entry.name == "domain") spec.domain = DecodeText(reader, entry);
+    if (entry.name == "descriptors") descriptors = DecodeList(reader, entry);
+    if (entry.name == "count_refused") spec.count_refused = DecodeFlag(reader, entry);
+    if (entry.name == "headers") spec.headers = DecodeFlag(reader, entry);
   }
-  if (file.domain.empty()) reader.Fail(root, "domain is missing");
-  if (file.descriptors.empty()) reader.Warn(root, "no rules or descriptors: nothing is limited");
+  if (descriptors.empty()) reader.Warn(root, "no rules or descriptors: nothing is limited");
   if (const uint32_t line = reader.document().next_document_line()) {
     reader.Warn({.line = line}, "a second YAML document starts here and is ignored");
   }
-  return file;
-}
-
-WrittenDescriptor DecodeDescriptor(FileReader& reader, const YamlNode& node) {
-  WrittenDescriptor written;
-  for (const YamlEntry& entry : Assignments(reader, node, "a descriptor")) {
-    if (entry.name == "key") written.key = DecodeText(reader, entry);
-    if (entry.name == "value") written.value = DecodeText(reader, entry);
-    if (entry.name == "rate_limit") DecodeRateLimit(reader, *entry.value, written.rate_limit);
-    if (entry.name == "descriptors") written.descriptors = DecodeList(reader, entry);
-    if (entry.name == "shadow_mode") written.shadow_mode = DecodeFlag(reader, entry);
-    if (entry.name == "quota_mode") written.quota_mode = DecodeFlag(reader, entry);
-    if (entry.name == "detailed_metric") written.detailed_metric = DecodeFlag(reader, entry);
-    if (entry.name == "value_to_metric") written.value_to_metric = DecodeFlag(reader, entry);
-    if (entry.name == "share_threshold") written.share_threshold = DecodeFlag(reader, entry);
-    if (entry.name == "metadata") {
-      if (reader.document().IsNull(*entry.value)) written.metadata.clear();
-      std::ranges::copy(Assignments(reader, *entry.value, "metadata"),
-                        std::back_inserter(written.metadata));
-    }
-  }
-  return written;
+  spec.descriptors = DecodeDescriptors(reader, descriptors);
+  return spec;
 }
 
 }  // namespace penstock

@@ -1,0 +1,13 @@
+package(default_visibility = [
+    "//service:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+cc_library(
+    name = "rule_source",
+    hdrs = ["rule_source.h"],
+    deps = [
+        "//service/rules/match",
+        "@deps//:absl",
+    ],
+)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "service/rules/rule.h"
+#include "service/rules/spec/diagnostics.h"
+#include "service/rules/spec/limit_spec.h"
+
+// A policy as its source wrote it, not yet checked. The fields have the names that docs/rules.md
+// explains. All text belongs to the source, which must keep it until the spec is compiled.
+namespace penstock {
+
+struct PlanSpec {
+  Text name;
+  LimitListSpec limits;
+};
+
+struct KeySpec {
+  Text key;
+  Text plan;
+  Text workspace;
+  Text label;
+  std::optional<LimitListSpec> limits;
+};
+
+// A policy may list millions of keys, so the source hands them over one at a time.
+struct KeyListSpec {
+  uint32_t line = 0;
+  size_t size = 0;
+  std::function<void(absl::FunctionRef<void(const KeySpec&)>)> for_each;
+};
+
+// One entry of `when` or `unless`. It holds if the call has any of the values.
+struct ConditionSpec {
+  // "endpoint", "plan" and so on, or the name of a custom attribute or a query parameter.
+  Text name;
+  bool is_query_parameter = false;
+  // The value of `listed` is "true" or "false".
+  std::vector<Text> values;
+};
+
+struct RuleSpec {
+  uint32_t line = 0;
+  Text name;
+  RuleOptions options;
+  std::vector<Text> per;
+  std::vector<ConditionSpec> when;
+  std::vector<ConditionSpec> unless;
+  // Present but without items if `follows_plan` is set.
+  std::optional<LimitListSpec> limits;
+  bool follows_plan = false;
+  Text concurrent;
+  Text lease;
+  Text meter;
+  Text ipv6_prefix;
+};
+
+struct PolicySpec {
+  uint32_t line = 0;
+  Text domain;
+  uint32_t plans_line = 0;
+  std::vector<PlanSpec> plans;
+  Text default_plan;
+  KeyListSpec keys;
+  std::vector<RuleSpec> rules;
+  Text key_header;
+  Text ipv6_prefix;
+  std::vector<Text> nat64_prefixes;
+  bool ignore_path_case = false;
+};
+
+}  // namespace penstock
