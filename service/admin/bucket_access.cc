@@ -14,13 +14,13 @@ namespace {
 // A policy may have thousands of rules, and calls wait while the worker settles these.
 constexpr size_t kBucketsPerTurn = 16;
 
-bool IsShared(const Rule& rule, const ResolvedSubject& subject, const Caller& caller) {
+bool IsShared(const Rule& rule, const ResolvedSubject& subject, const Charges& charges) {
   const bool is_somebody = subject.key() || !subject.partial_call.ip.empty();
   switch (rule.owner) {
     case Rule::Owner::kEveryone:
       return true;
     case Rule::Owner::kWorkspace:
-      return !is_somebody || !caller.workspace.empty();
+      return !is_somebody || !charges.caller->workspace.empty();
     case Rule::Owner::kKey:
       return !is_somebody;
     case Rule::Owner::kValue:
@@ -43,7 +43,7 @@ absl::Status NothingUnder(std::string_view name, const Domain& domain) {
 v1::BucketUsage Describe(const Decision& decision, size_t index, bool shared) {
   const Outcome& outcome = decision.outcome(index);
   v1::BucketUsage usage;
-  usage.set_rule(decision.rules[index]->name);
+  usage.set_rule(decision.rule(index).name);
   usage.set_limit(DescribeLimit(decision.charge(index).limit));
   usage.set_remaining(outcome.remaining);
   *usage.mutable_reset_after() =
@@ -55,62 +55,56 @@ v1::BucketUsage Describe(const Decision& decision, size_t index, bool shared) {
 
 }  // namespace
 
-absl::Status BucketAccess::Prepare(const ResolvedSubject& subject, Purpose purpose,
-                                   Decision& decision) const {
-  absl::Status status;
-  loop_.PostAndWait([&] {
-    if (subject.domain->policy) {
-      status =
-          limiter_.Prepare(*subject.domain, {.call = subject.call(), .purpose = purpose}, decision);
-    } else {
-      const DescriptorRequest descriptor = {.entries = subject.attributes};
-      limiter_.Prepare(*subject.domain, {&descriptor, 1}, kNever, decision);
-    }
-  });
-  return status;
-}
-
-absl::Status BucketAccess::Decide(Decision& decision) const {
-  absl::Notification decided;
-  // Posted, so that the worker has let go of the decision when the wait ends.
-  loop_.Post([&] { limiter_.Decide(decision, [&] { loop_.Post([&] { decided.Notify(); }); }); });
-  decided.WaitForNotification();
-  return decision.transaction.status;
-}
-
 absl::StatusOr<std::vector<v1::BucketUsage>> BucketAccess::Visit(const ResolvedSubject& subject,
                                                                  std::string_view rule,
                                                                  Purpose purpose) const {
-  Decision all;
-  if (absl::Status status = Prepare(subject, purpose, all); !status.ok()) return status;
-  const auto is_shared = [&](const Rule* each) {
-    return IsShared(*each, subject, all.match.caller);
-  };
+  Charges all;
+  absl::Status status;
+  loop_.PostAndWait([&] {
+    status = limiter_.matcher().MatchForOperator(*subject.domain, subject.call(), purpose, all);
+  });
   const auto is_wanted = [&](size_t i) {
     if (!rule.empty()) return all.rules[i]->name == rule;
-    return purpose != Purpose::kReset || (!is_shared(all.rules[i]) && !IsSlot(all.charge(i).limit));
+    return purpose != Purpose::kReset ||
+           (!IsShared(*all.rules[i], subject, all) && !IsSlot(all.list[i].limit));
   };
 
   std::vector<v1::BucketUsage> buckets;
-  for (size_t next = 0; next < all.rules.size();) {
-    Decision turn;
-    turn.config = all.config;
-    turn.domain = all.domain;
-    turn.purpose = purpose;
-    for (; next < all.rules.size() && turn.rules.size() < kBucketsPerTurn; ++next) {
-      if (!is_wanted(next)) continue;
-      turn.rules.push_back(all.rules[next]);
-      Charge& charge = turn.transaction.charges.emplace_back(all.charge(next));
-      charge.action = purpose == Purpose::kReset ? Action::kReset : Action::kLook;
-      charge.vote = Vote::kNone;
+  for (size_t next = 0; status.ok() && next < all.list.size();) {
+    std::vector<size_t> chosen;
+    for (; next < all.list.size() && chosen.size() < kBucketsPerTurn; ++next) {
+      if (is_wanted(next)) chosen.push_back(next);
     }
-    if (absl::Status status = Decide(turn); !status.ok()) return status;
-    for (size_t i = 0; i < turn.rules.size(); ++i) {
-      buckets.push_back(Describe(turn, i, is_shared(turn.rules[i])));
-    }
+    status = Settle(subject, all, chosen, buckets);
   }
+  if (!status.ok()) return status;
   if (buckets.empty() && !rule.empty()) return NothingUnder(rule, *subject.domain);
   return buckets;
+}
+
+absl::Status BucketAccess::Settle(const ResolvedSubject& subject, const Charges& all,
+                                  std::span<const size_t> chosen,
+                                  std::vector<v1::BucketUsage>& buckets) const {
+  absl::Status result;
+  absl::Notification settled;
+  const auto describe = [&](const absl::Status& status, std::span<const Decision> decisions) {
+    result = status;
+    for (size_t i = 0; status.ok() && i < chosen.size(); ++i) {
+      buckets.push_back(Describe(decisions[0], i, IsShared(decisions[0].rule(i), subject, all)));
+    }
+    settled.Notify();
+  };
+  loop_.Post([&] {
+    ChargesBatch& batch = limiter_.NewBatch();
+    Charges& some = batch.Add() = {.purpose = all.purpose, .domain = all.domain};
+    for (const size_t i : chosen) {
+      some.list.push_back(all.list[i]);
+      some.rules.push_back(all.rules[i]);
+    }
+    limiter_.Decide(batch, describe);
+  });
+  settled.WaitForNotification();
+  return result;
 }
 
 }  // namespace penstock

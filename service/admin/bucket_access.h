@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -24,8 +26,9 @@ class BucketAccess {
                                                      std::string_view rule, Purpose purpose) const;
 
  private:
-  absl::Status Prepare(const ResolvedSubject& subject, Purpose purpose, Decision& decision) const;
-  absl::Status Decide(Decision& decision) const;
+  // Settles some of `all`, and adds what became of each to `buckets`.
+  absl::Status Settle(const ResolvedSubject& subject, const Charges& all,
+                      std::span<const size_t> chosen, std::vector<v1::BucketUsage>& buckets) const;
 
   EventLoop& loop_;
   Limiter& limiter_;

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "penstock/v1/admin.pb.h"
 #include "service/base/clock.h"
-#include "service/limiter/decision.h"
+#include "service/limiter/config.h"
 #include "service/rules/call.h"
 
 namespace penstock {

@@ -35,18 +35,12 @@ cc_library(
 )
 
 cc_library(
-    name = "calls_in_flight",
-    srcs = ["calls_in_flight.cc"],
+    name = "messages",
     hdrs = [
-        "calls_in_flight.h",
         "request_limits.h",
         "reused_message.h",
     ],
-    deps = [
-        ":exchange",
-        "//service/limiter",
-        "@deps//:absl",
-    ],
+    deps = ["@deps//:absl"],
 )
 
 cc_library(
@@ -64,11 +58,11 @@ cc_library(
     hdrs = ["envoy_service.h"],
     deps = [
         ":answer",
-        ":calls_in_flight",
         ":exchange",
+        ":messages",
         "//proto:envoy",
+        "//service/base:time",
         "//service/limiter",
-        "//service/rules:spelling",
         "@deps//:absl",
         "@deps//:protobuf",
     ],
@@ -76,12 +70,16 @@ cc_library(
 
 cc_library(
     name = "native_service",
-    srcs = ["native_service.cc"],
+    srcs = [
+        "native_response.cc",
+        "native_response.h",
+        "native_service.cc",
+    ],
     hdrs = ["native_service.h"],
     deps = [
         ":answer",
-        ":calls_in_flight",
         ":exchange",
+        ":messages",
         "//proto:rate_limiter",
         "//service/limiter",
         "@deps//:absl",

@@ -7,17 +7,17 @@
 namespace penstock {
 
 RateLimitHeaders::RateLimitHeaders(const Decision& decision) {
-  if (!decision.reported) return;
-  const size_t reported = *decision.reported;
+  if (!decision.verdict.reported) return;
+  const size_t reported = *decision.verdict.reported;
   const Limit& limit = decision.charge(reported).limit;
   const int64_t remaining = decision.outcome(reported).remaining;
   Add("X-RateLimit-Limit", limit.count);
   // A descriptor file's count goes on past the limit, but that is no overdraft.
   Add("X-RateLimit-Remaining",
-      decision.descriptors.empty() ? remaining : std::max<int64_t>(remaining, 0));
+      decision.charges.descriptors.empty() ? remaining : std::max<int64_t>(remaining, 0));
   Add("X-RateLimit-Reset", CeilSeconds(ResetAt(decision, reported)));
-  if (!decision.admitted() && decision.retry_after != kNever) {
-    Add("Retry-After", CeilSeconds(decision.retry_after));
+  if (!decision.admitted() && decision.verdict.retry_after != kNever) {
+    Add("Retry-After", CeilSeconds(decision.verdict.retry_after));
   }
 }
 
@@ -27,13 +27,13 @@ void RateLimitHeaders::Add(std::string_view name, int64_t value) {
 }
 
 Micros ResetAt(const Decision& decision, size_t charge) {
-  return decision.transaction.decided_at + decision.outcome(charge).reset_after;
+  return decision.result.decided_at + decision.outcome(charge).reset_after;
 }
 
 void WriteRefusalBody(const Decision& decision, std::string& body) {
-  body = decision.rules[*decision.refusing]->refusal_prefix;
-  if (decision.retry_after != kNever) {
-    absl::StrAppend(&body, ",\"retry_after_seconds\":", CeilSeconds(decision.retry_after));
+  body = decision.rule(*decision.verdict.refusing).refusal_prefix;
+  if (decision.verdict.retry_after != kNever) {
+    absl::StrAppend(&body, ",\"retry_after_seconds\":", CeilSeconds(decision.verdict.retry_after));
   }
   body.push_back('}');
 }

@@ -55,22 +55,21 @@ void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response) {
   const auto field = [&](std::string_view name) -> Value& {
     return FieldOf(*response.mutable_dynamic_metadata(), name);
   };
-  if (decision.refusing) field("rule").set_string_value(decision.rules[*decision.refusing]->name);
-  if (decision.shadow_refusing) {
-    field("shadow_rule").set_string_value(decision.rules[*decision.shadow_refusing]->name);
+  if (decision.verdict.refusing)
+    field("rule").set_string_value(decision.rule(*decision.verdict.refusing).name);
+  if (decision.verdict.shadow_refusing) {
+    field("shadow_rule").set_string_value(decision.rule(*decision.verdict.shadow_refusing).name);
   }
-  for (const auto& [rule, charge, level_bounds] : decision.descriptors) {
+  if (decision.charges.sends_charged_at && decision.charged()) {
+    // As text, because Envoy's `metadata` action copies nothing else.
+    field("charged_at").set_string_value(absl::StrCat(decision.result.decided_at.count()));
+  }
+  for (const auto& [rule, charge, level_bounds] : decision.charges.descriptors) {
     if (charge && rule->metadata != nullptr && !rule->metadata->fields().empty() &&
         (decision.outcome(*charge).fits || rule->shadow)) {
       Merge(*rule->metadata, *field("metadata").mutable_struct_value());
     }
   }
-}
-
-void AddChargedAt(const Decision& decision, EnvoyResponse& response) {
-  // As text, because Envoy's `metadata` action copies nothing else.
-  FieldOf(*response.mutable_dynamic_metadata(), "charged_at")
-      .set_string_value(absl::StrCat(decision.transaction.decided_at.count()));
 }
 
 Struct EchoOf(const EnvoyRequest& request) {

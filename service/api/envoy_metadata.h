@@ -6,12 +6,9 @@
 
 namespace penstock {
 
-// Names the refusing rule and the shadow rule that would have refused, and
-// merges the `metadata` of a descriptor file's rules that had room.
+// Names the refusing rule and the rule that would have refused, tells the time of a refundable
+// charge, and merges the `metadata` of the descriptors' rules that had room.
 void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response);
-
-// Tells the time of the charge, for the route to copy into a refund.
-void AddChargedAt(const Decision& decision, EnvoyResponse& response);
 
 // The request, as envoyproxy/ratelimit repeats it in dynamic metadata.
 google::protobuf::Struct EchoOf(const EnvoyRequest& request);

@@ -1,37 +1,27 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "service/api/calls_in_flight.h"
 #include "service/api/envoy_messages.h"
-#include "service/limiter/limiter.h"
+#include "service/limiter/matcher.h"
+#include "service/limiter/request.h"
 
 namespace penstock {
 
-// Turns Envoy's requests into prepared decisions, reusing its memory.
-class EnvoyRequestReader {
+// Rejects a request that is empty or past a stated limit.
+absl::Status CheckShape(const EnvoyRequest& request, const Matcher& matcher);
+
+// Turns Envoy's descriptors into the matcher's, reusing its memory.
+class DescriptorReader {
  public:
-  explicit EnvoyRequestReader(const Limiter& limiter) : limiter_(limiter) {}
-
-  // Adds one decision for an ordinary call, one for each sound release, report and refund of
-  // an end-of-stream call, and none for an unknown domain.
-  absl::Status Prepare(const EnvoyRequest& request, Micros max_delay, Decisions& decisions);
-
-  // Whether the request last prepared has the entry `refundable`.
-  bool refundable() const { return refundable_; }
+  // The result points into `request`, and lasts until the next Read.
+  std::span<const DescriptorRequest> Read(const EnvoyRequest& request);
 
  private:
-  absl::Status CheckShape(const EnvoyRequest& request) const;
-  absl::Status PreparePolicy(const Domain& domain, const EnvoyRequest& request, Micros max_delay,
-                             Decisions& decisions);
-  absl::Status PrepareDescriptors(const Domain& domain, const EnvoyRequest& request,
-                                  Micros max_delay, Decision& decision);
-
-  const Limiter& limiter_;
-  std::vector<Attribute> attributes_;
+  std::vector<Attribute> entries_;
   std::vector<DescriptorRequest> descriptors_;
-  bool refundable_ = false;
 };
 
 }  // namespace penstock

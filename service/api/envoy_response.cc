@@ -59,7 +59,7 @@ void AddReferenceHeaders(const Decision& decision, std::span<const std::string> 
   const Status* chosen = nullptr;
   for (int i = 0; i < response.statuses_size(); ++i) {
     const Status& status = response.statuses(i);
-    const std::optional<size_t> charge = decision.descriptors[i].charge;
+    const std::optional<size_t> charge = decision.charges.descriptors[i].charge;
     if (!charge) continue;
     const bool vetoes =
         status.code() == EnvoyResponse::OVER_LIMIT && decision.charge(*charge).vote == Vote::kVeto;
@@ -77,11 +77,11 @@ void AddReferenceHeaders(const Decision& decision, std::span<const std::string> 
   }
 }
 
-void WriteForDescriptorFile(const Decision& decision, const EnvoyOptions& options,
-                            EnvoyResponse& response) {
+// For descriptors that were judged on their own.
+void DescribeEach(const Decision& decision, EnvoyResponse& response) {
   for (int i = 0; i < response.statuses_size(); ++i) {
     Status& status = *response.mutable_statuses(i);
-    const auto& [rule, charge, level_bounds] = decision.descriptors[i];
+    const auto& [rule, charge, level_bounds] = decision.charges.descriptors[i];
     if (charge) {
       if (!decision.outcome(*charge).fits && !rule->shadow) {
         status.set_code(EnvoyResponse::OVER_LIMIT);
@@ -91,38 +91,34 @@ void WriteForDescriptorFile(const Decision& decision, const EnvoyOptions& option
       status.set_limit_remaining(kUnlimited);
     }
   }
-  if (!options.header_names.empty()) AddReferenceHeaders(decision, options.header_names, response);
-  if (!decision.admitted()) response.set_overall_code(EnvoyResponse::OVER_LIMIT);
-  if (decision.domain->descriptors->sends_headers()) AddHeadersAndBody(decision, response);
-}
-
-// The descriptors were pooled, so each gets the status of the whole call.
-void WriteForPolicy(const Decision& decision, EnvoyResponse& response) {
-  if (!decision.admitted()) response.set_overall_code(EnvoyResponse::OVER_LIMIT);
-  if (!decision.reported) return;
-  for (Status& status : *response.mutable_statuses()) {
-    status.set_code(response.overall_code());
-    DescribeLimit(decision, *decision.reported, decision.rules[*decision.reported]->name, status);
-  }
-  AddHeadersAndBody(decision, response);
 }
 
 }  // namespace
 
-Micros WriteEnvoyResponse(std::span<const Decision> decisions, int descriptor_count,
-                          const EnvoyOptions& options, EnvoyResponse& response) {
+void WriteAllOk(size_t descriptor_count, EnvoyResponse& response) {
   response.set_overall_code(EnvoyResponse::OK);
-  for (int i = 0; i < descriptor_count; ++i) response.add_statuses()->set_code(EnvoyResponse::OK);
-  if (decisions.empty()) return Micros::zero();
+  for (size_t i = 0; i < descriptor_count; ++i)
+    response.add_statuses()->set_code(EnvoyResponse::OK);
+}
 
-  const Decision& decision = decisions.back();
+void WriteEnvoyResponse(const Decision& decision, std::span<const std::string> header_names,
+                        EnvoyResponse& response) {
+  WriteAllOk(decision.charges.descriptor_count, response);
+  if (!decision.admitted()) response.set_overall_code(EnvoyResponse::OVER_LIMIT);
   AddDynamicMetadata(decision, response);
-  if (decision.domain->policy != nullptr) {
-    WriteForPolicy(decision, response);
-    return decision.purpose == Purpose::kCall ? decision.delay : Micros::zero();
+
+  const std::optional<size_t> reported = decision.verdict.reported;
+  if (!decision.charges.descriptors.empty()) {
+    DescribeEach(decision, response);
+    if (!header_names.empty()) AddReferenceHeaders(decision, header_names, response);
+  } else if (reported) {
+    // The descriptors were pooled, so each gets the status of the whole call.
+    for (Status& status : *response.mutable_statuses()) {
+      status.set_code(response.overall_code());
+      DescribeLimit(decision, *reported, decision.rule(*reported).name, status);
+    }
   }
-  WriteForDescriptorFile(decision, options, response);
-  return decision.delay;
+  if (reported && decision.charges.sends_headers) AddHeadersAndBody(decision, response);
 }
 
 }  // namespace penstock

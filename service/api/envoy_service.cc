@@ -1,14 +1,15 @@
 #include "service/api/envoy_service.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
-#include "service/api/calls_in_flight.h"
 #include "service/api/envoy_metadata.h"
 #include "service/api/envoy_request.h"
 #include "service/api/envoy_response.h"
 #include "service/api/reused_message.h"
+#include "service/limiter/grant.h"
 
 namespace penstock {
 namespace {
@@ -16,59 +17,73 @@ namespace {
 class EnvoyService {
  public:
   EnvoyService(Limiter& limiter, EnvoyOptions options)
-      : limiter_(limiter), options_(std::move(options)), calls_(limiter), reader_(limiter) {}
+      : limiter_(limiter), matcher_(limiter.matcher()), options_(std::move(options)) {}
 
   void ShouldRateLimit(UnaryCall& call) {
-    if (const absl::Status parsed = request_.Parse(call.request()); !parsed.ok()) {
-      limiter_.Reject(Rejection::kMalformed);
-      call.Fail(parsed);
-      return;
+    ChargesBatch& batch = limiter_.NewBatch();
+    if (const absl::Status matched = Match(call, batch); !matched.ok()) return call.Fail(matched);
+
+    if (batch.all().empty()) {
+      response_.Clear();
+      if (options_.dynamic_metadata) *response_.mutable_dynamic_metadata() = EchoOf(*request_);
+      WriteAllOk(request_->descriptors_size(), response_);
+      call.Reply(response_, Micros::zero());
+    } else if (options_.dynamic_metadata) {
+      // The request is gone by the time the store answers.
+      limiter_.Decide(batch, [this, &call, echo = EchoOf(*request_)](auto& status, auto decisions) {
+        Answer(call, status, decisions, &echo);
+      });
+    } else {
+      limiter_.Decide(batch, [this, &call](auto& status, auto decisions) {
+        Answer(call, status, decisions, nullptr);
+      });
     }
-    calls_.Run(call, [&](Decisions& decisions, CallsInFlight::Answer& answer) {
-      const absl::Status status = reader_.Prepare(*request_, call.max_hold(), decisions);
-      answer = AnswerTo(*request_, reader_.refundable());
-      return status;
-    });
   }
 
  private:
-  // The request is gone by the time a shared store answers.
-  CallsInFlight::Answer AnswerTo(const EnvoyRequest& request, bool refundable) {
-    const int count = request.descriptors_size();
-    if (!options_.dynamic_metadata) {
-      return [this, count, refundable](UnaryCall& call, std::span<const Decision> decisions) {
-        response_.Clear();
-        Answer(call, decisions, count, refundable);
-      };
+  // Leaves the batch empty for an unknown domain.
+  absl::Status Match(const UnaryCall& call, ChargesBatch& batch) {
+    if (absl::Status parsed = request_.Parse(call.request()); !parsed.ok()) {
+      return matcher_.Reject(Rejection::kMalformed, std::move(parsed));
     }
-    return [this, count, refundable, echo = EchoOf(request)](UnaryCall& call,
-                                                             std::span<const Decision> decisions) {
-      response_.Clear();
-      *response_.mutable_dynamic_metadata() = echo;
-      Answer(call, decisions, count, refundable);
-    };
+    if (absl::Status shape = CheckShape(*request_, matcher_); !shape.ok()) return shape;
+    const Domain* const domain = limiter_.config().rules->Find(request_->domain());
+    if (domain == nullptr) return matcher_.Reject(Rejection::kUnknownDomain, absl::OkStatus());
+    return matcher_.Match(*domain, reader_.Read(*request_), call.max_hold(), batch);
   }
 
-  void Answer(UnaryCall& call, std::span<const Decision> decisions, int count, bool refundable) {
-    const Micros hold = WriteEnvoyResponse(decisions, count, options_, response_);
-    if (!decisions.empty() && decisions.back().charged()) {
-      if (refundable) AddChargedAt(decisions.back(), response_);
+  void Answer(UnaryCall& call, const absl::Status& status, std::span<const Decision> decisions,
+              const google::protobuf::Struct* echo) {
+    if (!status.ok()) return call.Fail(status);
+    const Decision& decision = decisions.back();
+    response_.Clear();
+    if (echo != nullptr) *response_.mutable_dynamic_metadata() = *echo;
+    WriteEnvoyResponse(decision, options_.header_names, response_);
+    if (const Grant* grant = GrantMade(decision)) {
       // Envoy makes no end-of-stream call for a request that ends while its check is pending.
-      lease_.clear();
-      AppendLease(decisions.back(), lease_);
-      if (!lease_.empty()) call.SetUndoToken(lease_);
+      undo_token_.clear();
+      AppendGrant(*grant, undo_token_);
+      call.SetUndoToken(undo_token_);
     }
-    call.Reply(response_, hold);
+    const bool waits = decision.charges.purpose == Purpose::kCall;
+    call.Reply(response_, waits ? decision.verdict.delay : Micros::zero());
   }
 
   Limiter& limiter_;
+  Matcher& matcher_;
   const EnvoyOptions options_;
-  CallsInFlight calls_;
-  EnvoyRequestReader reader_;
   ReusedMessage<EnvoyRequest> request_;
+  DescriptorReader reader_;
   EnvoyResponse response_;
-  std::string lease_;
+  std::string undo_token_;
 };
+
+// Releases the grant of a check that Envoy has cancelled.
+void Undo(Limiter& limiter, std::string_view token) {
+  ChargesBatch& batch = limiter.NewBatch();
+  limiter.matcher().Match(ParseGrant(token).value_or(Grant()), Purpose::kRelease, batch.Add());
+  limiter.Decide(batch, [](const absl::Status&, std::span<const Decision>) {});
+}
 
 }  // namespace
 
@@ -76,7 +91,7 @@ UnaryMethod EnvoyMethod(Limiter& limiter, EnvoyOptions options) {
   return {.path = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit",
           .handler = [service = std::make_unique<EnvoyService>(limiter, std::move(options))](
                          UnaryCall& call) { service->ShouldRateLimit(call); },
-          .undo = [&limiter](std::string_view lease) { limiter.Abandon(lease); }};
+          .undo = [&limiter](std::string_view token) { Undo(limiter, token); }};
 }
 
 }  // namespace penstock

@@ -63,87 +63,68 @@ void Refuse(HttpExchange& exchange, Proxy proxy, int status, std::span<const Htt
   exchange.Respond({.status = 403, .headers = all}, Micros::zero());
 }
 
-void RefuseAmbiguous(const Limiter& limiter, HttpExchange& exchange, Proxy proxy,
-                     std::string_view what) {
-  limiter.Reject(Rejection::kMalformed);
-  if (limiter.options().shadow_mode) return exchange.Respond({}, Micros::zero());
-  Refuse(exchange, proxy, 400, {},
-         absl::StrCat(R"({"error":"ambiguous_request","message":"The headers that give the )", what,
-                      R"( disagree"})"));
-}
-
 void Fail(HttpExchange& exchange, const absl::Status& error) {
   RespondWithText(exchange, HttpStatusOf(error), absl::StrCat(error.message(), "\n"));
 }
 
 }  // namespace
 
-void HttpGate::ServeAuth(HttpExchange& exchange, std::string_view domain, Proxy proxy) {
+void HttpGate::ServeAuth(HttpExchange& exchange, std::string_view domain) {
   const auto method = AgreedValue(exchange, {"x-forwarded-method", "x-original-method"});
   const auto path = AgreedValue(exchange, {"x-forwarded-uri", "x-original-uri"});
-  if (!method || !path) {
-    RefuseAmbiguous(limiter_, exchange, proxy, method ? "URI" : "method");
-    return;
-  }
-  PolicyRequest request = {
-      .call = {.ip = ClientAddress(exchange), .method = *method, .path = *path}};
-  Decide(exchange, domain, request, proxy);
+  if (!method || !path) return RefuseAmbiguous(exchange, method ? "URI" : "method");
+  Decide(exchange, domain,
+         {.call = {.ip = ClientAddress(exchange), .method = *method, .path = *path}});
 }
 
 void HttpGate::ServeSandbox(HttpExchange& exchange, std::string_view domain,
                             std::string_view path) {
-  PolicyRequest request = {
-      .call = {.ip = exchange.peer(), .method = exchange.method(), .path = path}, .sandbox = true};
-  Decide(exchange, domain, request, Proxy::kAny);
+  Decide(exchange, domain,
+         {.call = {.ip = exchange.peer(), .method = exchange.method(), .path = path},
+          .sandbox = true});
 }
 
-void HttpGate::Decide(HttpExchange& exchange, std::string_view domain_name, PolicyRequest& request,
-                      Proxy proxy) {
-  const absl::StatusOr<const Domain*> domain = limiter_.FindDomain(domain_name);
+void HttpGate::Decide(HttpExchange& exchange, std::string_view domain_name, PolicyRequest request) {
+  Matcher& matcher = limiter_.matcher();
+  const absl::StatusOr<const Domain*> domain = matcher.FindDomain(domain_name);
   if (!domain.ok()) return Fail(exchange, domain.status());
-
-  if (const Policy* policy = (*domain)->policy.get()) {
-    const auto credentials = AgreedValue(exchange, {policy->key_header()});
-    if (!credentials) return RefuseAmbiguous(limiter_, exchange, proxy, "key");
-    request.call.key = *credentials;
-    request.call.key_from_header = true;
-  }
+  const auto key = AgreedValue(exchange, {Matcher::KeyHeader(**domain)});
+  if (!key) return RefuseAmbiguous(exchange, "key");
+  request.call.key = *key;
+  request.call.key_from_header = true;
   request.max_delay = std::min(exchange.max_hold(), kLongestHold);
 
-  if (idle_.empty()) idle_.push_back(flights_.emplace_back(std::make_unique<Flight>()).get());
-  Flight& flight = *idle_.back();
-  if (const absl::Status prepared = limiter_.Prepare(**domain, request, flight.decision);
-      !prepared.ok()) {
-    return Fail(exchange, prepared);
+  ChargesBatch& batch = limiter_.NewBatch();
+  if (const absl::Status matched = matcher.Match(**domain, request, batch.Add()); !matched.ok()) {
+    return Fail(exchange, matched);
   }
-  idle_.pop_back();
-  flight.exchange = &exchange;
-  flight.proxy = proxy;
-  limiter_.Decide(flight.decision, [this, &flight] {
-    Answer(flight);
-    // An idle flight must not keep replaced rules alive.
-    flight.decision.config.reset();
-    idle_.push_back(&flight);
+  limiter_.Decide(batch, [this, &exchange](const absl::Status& status, auto decisions) {
+    if (!status.ok()) return Fail(exchange, status);
+    Answer(exchange, decisions.front());
   });
 }
 
-void HttpGate::Answer(const Flight& flight) {
-  const Decision& decision = flight.decision;
-  HttpExchange& exchange = *flight.exchange;
-  if (!decision.transaction.status.ok()) return Fail(exchange, decision.transaction.status);
-
+void HttpGate::Answer(HttpExchange& exchange, const Decision& decision) {
   const RateLimitHeaders headers(decision);
   if (!decision.admitted()) {
     WriteRefusalBody(decision, body_);
-    if (decision.match.caller.ambiguous) return Refuse(exchange, flight.proxy, 400, {}, body_);
-    return Refuse(exchange, flight.proxy, 429, headers.view(), body_);
+    if (decision.charges.caller->ambiguous) return Refuse(exchange, proxy_, 400, {}, body_);
+    return Refuse(exchange, proxy_, 429, headers.view(), body_);
   }
   HttpResponse response = {.headers = headers.view()};
-  if (decision.sandbox) {
+  if (decision.charges.sandbox) {
     response.content_type = kJsonType;
     response.body = R"({"ok":true})";
   }
-  exchange.Respond(response, decision.delay);
+  exchange.Respond(response, decision.verdict.delay);
+}
+
+void HttpGate::RefuseAmbiguous(HttpExchange& exchange, std::string_view what) {
+  limiter_.matcher().Reject(Rejection::kMalformed);
+  if (limiter_.options().shadow_mode) return exchange.Respond({}, Micros::zero());
+  Refuse(exchange, proxy_, 400, {},
+         absl::StrCat(R"({"error":"ambiguous_request","message":"The headers that give the )", what,
+                      R"( disagree"})"));
 }
 
 }  // namespace penstock

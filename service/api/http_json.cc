@@ -47,11 +47,11 @@ class JsonCall final : public UnaryCall {
 
 }  // namespace
 
-void ServeEnvoyJson(HttpExchange& exchange, UnaryMethod& envoy, const Limiter& limiter) {
+void ServeEnvoyJson(HttpExchange& exchange, UnaryMethod& envoy, const Matcher& matcher) {
   // Protobuf reads JSON at tens of megabytes a second, and the worker's other calls wait meanwhile.
   constexpr size_t kMaxBodyBytes = size_t{128} << 10;
   if (exchange.body().size() > kMaxBodyBytes) {
-    limiter.Reject(Rejection::kJsonTooLarge);
+    matcher.Reject(Rejection::kJsonTooLarge);
     RespondWithText(exchange, 413, "the body is over 128 KiB\n");
     return;
   }
@@ -59,7 +59,7 @@ void ServeEnvoyJson(HttpExchange& exchange, UnaryMethod& envoy, const Limiter& l
   if (const absl::Status parsed =
           google::protobuf::json::JsonStringToMessage(exchange.body(), &request);
       !parsed.ok()) {
-    limiter.Reject(Rejection::kMalformed);
+    matcher.Reject(Rejection::kMalformed);
     RespondWithText(exchange, 400,
                     absl::StrCat("the body is not a RateLimitRequest: ", parsed.message(), "\n"));
     return;

@@ -30,7 +30,10 @@ std::string_view WithoutQuery(std::string_view target) {
 class Router {
  public:
   Router(Limiter& limiter, HttpBackends backends)
-      : limiter_(limiter), gate_(limiter), backends_(std::move(backends)) {}
+      : matcher_(limiter.matcher()),
+        gate_(limiter, HttpGate::Proxy::kAny),
+        nginx_gate_(limiter, HttpGate::Proxy::kNginx),
+        backends_(std::move(backends)) {}
 
   // No option comes from the query, because Caddy passes on the end client's.
   void Serve(HttpExchange& exchange) {
@@ -42,7 +45,7 @@ class Router {
       const std::string_view domain = TakeDomain(rest);
       gate_.ServeSandbox(exchange, domain, rest.starts_with('/') ? rest : absl::StrCat("/", rest));
     } else if (path == "/json") {
-      ServeEnvoyJson(exchange, backends_.envoy, limiter_);
+      ServeEnvoyJson(exchange, backends_.envoy, matcher_);
     } else if (path == kHealthPath) {
       const bool healthy = backends_.is_healthy();
       RespondWithText(exchange, healthy ? 200 : 500, healthy ? "OK" : "");
@@ -58,9 +61,9 @@ class Router {
     const std::string_view domain = TakeDomain(rest);
     rest = absl::StripSuffix(WithoutQuery(rest), "/");
     if (rest.empty()) {
-      gate_.ServeAuth(exchange, domain, HttpGate::Proxy::kAny);
+      gate_.ServeAuth(exchange, domain);
     } else if (rest == "/nginx") {
-      gate_.ServeAuth(exchange, domain, HttpGate::Proxy::kNginx);
+      nginx_gate_.ServeAuth(exchange, domain);
     } else {
       RespondWithText(exchange, 404, kPaths);
     }
@@ -74,8 +77,9 @@ class Router {
     return domain;
   }
 
-  const Limiter& limiter_;
+  const Matcher& matcher_;
   HttpGate gate_;
+  HttpGate nginx_gate_;
   HttpBackends backends_;
   std::string buffer_;
 };

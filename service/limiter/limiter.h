@@ -1,56 +1,33 @@
 #pragma once
 
-#include <cstdint>
+#include <cstddef>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string_view>
+#include <vector>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "service/base/clock.h"
+#include "service/limiter/charges.h"
+#include "service/limiter/config.h"
 #include "service/limiter/decision.h"
-#include "service/limiter/lease.h"
+#include "service/limiter/matcher.h"
 #include "service/limiter/observer.h"
-#include "service/rules/call.h"
 #include "service/store/store.h"
 
 namespace penstock {
 
-// A question for a policy.
-struct PolicyRequest {
-  Call call;
-  // Any but kRenew.
-  Purpose purpose = Purpose::kCall;
-  // Or the amount of a report or a refund. A call that costs 0 is a peek.
-  uint64_t cost = 1;
-  // Names the slots to take or release. Without it concurrency rules are
-  // skipped, because nothing could give the slot back.
-  std::optional<int64_t> lease;
-  // For a report, and for a refund to a meter.
-  std::string_view meter;
-  // For a refund: when the charge that it undoes was made. Zero means the newest.
-  Micros charged_at{};
-  // The longest that the caller can wait for its turn in a leaky bucket.
-  Micros max_delay = kNever;
-  // Uses buckets that are apart from the live ones and local to this instance.
-  bool sandbox = false;
-};
-
-// One descriptor of a question for a descriptor file.
-struct DescriptorRequest {
-  std::span<const Attribute> entries;
-  uint64_t cost = 1;
-  bool refund = false;
-  // The descriptor's own fixed-window limit, in place of any rule's.
-  std::optional<Limit> limit;
-};
-
-// Turns calls into decisions, in two steps: a Prepare method matches the rules
-// and changes no bucket, and Decide charges the store and draws the verdict.
-// Nothing in a request needs to outlive its Prepare.
+// Takes calls through their stages: request, charges, result, verdict. Every API does this:
 //
-// One thread owns a limiter. Several may share a thread-safe store.
+//   ChargesBatch& batch = limiter.NewBatch();
+//   const absl::Status matched = limiter.matcher().Match(domain, request, batch.Add());
+//   if (!matched.ok()) return Fail(matched);
+//   limiter.Decide(batch, [](const absl::Status& status, std::span<const Decision> decisions) {
+//     // Write the reply.
+//   });
+//
+// The limiter keeps each call while the store works, and then reuses its memory, so that a decision
+// allocates nothing. One thread owns a limiter. Several may share a thread-safe store.
 class Limiter {
  public:
   struct Options {
@@ -60,48 +37,43 @@ class Limiter {
     bool shadow_mode = false;
   };
 
+  // Gets a decision for each entry of the batch, or none and the store's error. The decisions last
+  // until it returns. It allocates if it captures more than two pointers.
+  using Done = absl::AnyInvocable<void(const absl::Status&, std::span<const Decision>) &&>;
+
   // `observer` may be null. All three must outlive the limiter.
   Limiter(Store& store, const Clock& clock, Observer* observer, Config config, Options options);
+  ~Limiter();
 
-  // Decisions already prepared keep the config that they began with.
+  // Calls that are with the store keep the config that they were matched by.
   void SetConfig(Config config);
+
+  Matcher& matcher() { return matcher_; }
   const Config& config() const { return *config_; }
   const Options& options() const { return options_; }
 
-  // As RuleSet::Choose, but a failure counts as a rejection. The result lasts until SetConfig.
-  absl::StatusOr<const Domain*> FindDomain(std::string_view name) const;
+  // Returns an empty batch. Fill it and give it to Decide with no other call between, or drop it.
+  ChargesBatch& NewBatch();
 
-  // Rejects the request if `domain` is not a policy or lacks the meter, and a report that
-  // matches no rule of its meter.
-  absl::Status Prepare(const Domain& domain, const PolicyRequest& request,
-                       Decision& decision) const;
-
-  // `domain` must be a descriptor file.
-  void Prepare(const Domain& domain, std::span<const DescriptorRequest> descriptors,
-               Micros max_delay, Decision& decision) const;
-
-  // `lease_id` is from LeaseId, and `purpose` is kRelease or kRenew. Text that
-  // is no lease id prepares a decision with no charges.
-  void PrepareLease(std::string_view lease_id, Purpose purpose, Decision& decision) const;
-
-  // Calls `done` as Store::Apply does. `decision` must live until then.
-  void Decide(Decision& decision, Store::Done done);
-
-  // Frees the slots that AppendLease wrote down, for a caller that will never release them.
-  void Abandon(std::string_view lease);
-
-  // Tells the observer of a request that will not be decided.
-  void Reject(Rejection reason) const;
+  // Charges the store with each entry of the batch on its own. Calls `done` once, on this thread:
+  // before it returns, or later from the event loop.
+  void Decide(ChargesBatch& batch, Done done);
 
  private:
-  void Begin(Purpose purpose, const Domain* domain, Decision& decision) const;
-  void PrepareLease(const std::optional<Lease>& lease, Purpose purpose, Decision& decision) const;
+  struct PendingCall;
+
+  void OnStoreAnswered(PendingCall& call);
+  void Recycle(PendingCall& call);
 
   Store& store_;
-  const Clock& clock_;
   Observer* const observer_;
   const Options options_;
   std::shared_ptr<const Config> config_;
+  Matcher matcher_;
+  std::vector<std::unique_ptr<PendingCall>> calls_;
+  // The calls that are not with the store, and how many entries they keep memory for.
+  std::vector<PendingCall*> idle_;
+  size_t idle_entries_ = 0;
 };
 
 }  // namespace penstock

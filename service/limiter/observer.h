@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "service/limiter/charges.h"
 #include "service/limiter/decision.h"
 
 namespace penstock {
@@ -19,18 +20,18 @@ enum class Rejection : uint8_t {
   kRefundWithoutChargedAt,
 };
 
-// Hears what one limiter decides, on that limiter's thread and inside the cost
-// of each decision.
+// Hears what becomes of one limiter's requests, on that limiter's thread and inside the cost of
+// each decision.
 class Observer {
  public:
   virtual ~Observer() = default;
 
-  // Asked as each decision begins: whether to set its `timed_from`.
+  // Asked as matching begins: whether to set the charges' `timed_from`.
   virtual bool WantsTiming() { return false; }
 
-  // For every purpose, and also when `transaction.status` is an error.
+  // Each request ends in one of these three, whatever its purpose.
   virtual void OnDecision(const Decision& decision) = 0;
-
+  virtual void OnStoreError(const Charges& charges) = 0;
   virtual void OnRejected(Rejection reason) = 0;
 };
 

@@ -11,8 +11,8 @@
 namespace penstock {
 
 void RefusalLog::Sample(const Decision& decision, size_t charge) {
-  const Rule& rule = *decision.rules[charge];
-  const auto second = std::chrono::floor<std::chrono::seconds>(decision.transaction.decided_at);
+  const Rule& rule = decision.rule(charge);
+  const auto second = std::chrono::floor<std::chrono::seconds>(decision.result.decided_at);
   int64_t& logged_in = logged_in_[rule.id % kPlaces];
   if (logged_in == second / kRuleInterval) return;
   if (std::exchange(second_, second) != second) lines_in_second_ = 0;
@@ -21,15 +21,15 @@ void RefusalLog::Sample(const Decision& decision, size_t charge) {
   logged_in = second / kRuleInterval;
 
   std::string more;
-  if (decision.domain->policy != nullptr && !decision.match.caller.label.empty()) {
-    more += Field("label", decision.match.caller.label);
+  if (decision.charges.caller && !decision.charges.caller->label.empty()) {
+    more += Field("label", decision.charges.caller->label);
   }
-  const bool shadow = rule.shadow || decision.shadow_mode;
-  if (!shadow && decision.retry_after != kNever) {
-    more += Field("retry_after_seconds", CeilSeconds(decision.retry_after));
+  const bool shadow = decision.verdict.shadow_refusing == charge;
+  if (!shadow && decision.verdict.retry_after != kNever) {
+    more += Field("retry_after_seconds", CeilSeconds(decision.verdict.retry_after));
   }
   LOG(INFO) << (shadow ? "A shadow rule would refuse a call" : "Refused a call")
-            << Field("domain", decision.domain->name) << Field("rule", rule.name)
+            << Field("domain", decision.charges.domain->name) << Field("rule", rule.name)
             << Field("limit", FormatRate(decision.charge(charge).limit))
             << Field("caller", NameOf(CallerOf(decision, charge))) << more;
 }

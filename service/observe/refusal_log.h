@@ -15,8 +15,8 @@ class RefusalLog {
  public:
   // `decision` is a live call.
   void Consider(const Decision& decision) {
-    if (decision.refusing) Sample(decision, *decision.refusing);
-    if (decision.shadow_refusing) Sample(decision, *decision.shadow_refusing);
+    if (decision.verdict.refusing) Sample(decision, *decision.verdict.refusing);
+    if (decision.verdict.shadow_refusing) Sample(decision, *decision.verdict.shadow_refusing);
   }
 
  private:

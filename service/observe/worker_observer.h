@@ -26,6 +26,8 @@ class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
     refusals_.Consider(decision);
   }
 
+  void OnStoreError(const Charges& charges) override { tallies_.CountStoreError(charges); }
+
   void OnRejected(Rejection reason) override { tallies_.CountRejection(reason); }
 
   WorkerTallies& tallies() { return tallies_; }

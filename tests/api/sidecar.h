@@ -66,7 +66,8 @@ class Sidecar : private Observer {
  private:
   static std::string Serialise(const std::string& text, google::protobuf::Message& request);
 
-  void OnDecision(const Decision& decision) override { charges = decision.transaction.charges; }
+  void OnDecision(const Decision& decision) override { charges = decision.charges.list; }
+  void OnStoreError(const Charges& /*failed*/) override { ADD_FAILURE(); }
   void OnRejected(Rejection reason) override { rejections.push_back(reason); }
 
   MemoryStore store_{clock, 1 << 20};

@@ -21,7 +21,6 @@ namespace {
 constexpr int kKeys = 100'000;
 // Many short rounds, so that the machine's speed drifts little within one.
 constexpr int kCallsPerThread = 160'000;
-constexpr int kCallsPerRead = 32;
 constexpr int kRounds = 101;
 
 constexpr const char* kPolicy = R"(
@@ -43,14 +42,15 @@ void MakeCalls(MemoryStore& memory, const Config& config, const std::vector<Cust
   Limiter limiter(store, SystemClock(), nullptr, config, {});
   const Domain& domain = config.rules->domains().front();
   std::minstd_rand random(std::random_device{}());
-  std::vector<Decision> decisions(kCallsPerRead);
   int admitted = 0;
   for (int i = 0; i < kCallsPerThread; ++i) {
     const Customer& customer = customers[random() % customers.size()];
-    Decision& decision = decisions[i % kCallsPerRead];
-    CHECK_OK(limiter.Prepare(domain, {.call = {.key = customer.key, .ip = customer.ip}}, decision));
-    limiter.Decide(decision,
-                   [&] { admitted += decision.admitted() && decision.rules.size() == 2; });
+    ChargesBatch& batch = limiter.NewBatch();
+    CHECK_OK(limiter.matcher().Match(domain, {.call = {.key = customer.key, .ip = customer.ip}},
+                                     batch.Add()));
+    limiter.Decide(batch, [&](const absl::Status&, std::span<const Decision> decisions) {
+      admitted += decisions.front().admitted() && decisions.front().size() == 2;
+    });
   }
   CHECK_EQ(admitted, kCallsPerThread);
 }

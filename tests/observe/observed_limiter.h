@@ -21,6 +21,14 @@ inline std::shared_ptr<const RuleSet> MustCompile(std::string_view text) {
   return *rules;
 }
 
+// Decides `request` under the limiter's only domain.
+inline void AskLimiter(Limiter& limiter, const PolicyRequest& request) {
+  ChargesBatch& batch = limiter.NewBatch();
+  CHECK_OK(
+      limiter.matcher().Match(limiter.config().rules->domains().front(), request, batch.Add()));
+  limiter.Decide(batch, [](const absl::Status& status, auto) { CHECK_OK(status); });
+}
+
 // A real limiter on one rule file and a manual clock, with telemetry listening.
 struct ObservedLimiter {
   explicit ObservedLimiter(std::string_view rules, Telemetry::Options options = {},
@@ -37,16 +45,15 @@ struct ObservedLimiter {
   }
 
   void Ask(const PolicyRequest& request, int times = 1) {
-    for (int i = 0; i < times; ++i) {
-      CHECK_OK(limiter.Prepare(**limiter.FindDomain(""), request, decision));
-      limiter.Decide(decision, [] {});
-    }
+    for (int i = 0; i < times; ++i) AskLimiter(limiter, request);
   }
 
   void Hit(const std::vector<Attribute>& entries, DescriptorRequest request = {}) {
     request.entries = entries;
-    limiter.Prepare(**limiter.FindDomain(""), {&request, 1}, kNever, decision);
-    limiter.Decide(decision, [] {});
+    ChargesBatch& batch = limiter.NewBatch();
+    CHECK_OK(limiter.matcher().Match(limiter.config().rules->domains().front(), {&request, 1},
+                                     kNever, batch));
+    limiter.Decide(batch, [](const absl::Status& status, auto) { CHECK_OK(status); });
   }
 
   // A look at the history makes telemetry see the clock, as its timer soon would.
@@ -60,7 +67,6 @@ struct ObservedLimiter {
   MemoryStore store{clock, size_t{64} << 20};
   Telemetry telemetry;
   Limiter limiter;
-  Decision decision;
 };
 
 }  // namespace penstock

@@ -27,13 +27,11 @@ constexpr uint64_t kCallsPerRound = 500'000;
 // Nanoseconds of the whole process's CPU for each call.
 double TimeRound(ObservedLimiter& observed, Limiter& limiter, uint64_t keys, uint64_t first_call) {
   constexpr uint64_t kStride = 7919;
-  const Domain& domain = **limiter.FindDomain("api");
   const std::clock_t start = std::clock();
   for (uint64_t call = first_call; call < first_call + kCallsPerRound; ++call) {
     const absl::AlphaNum key(call * kStride % keys);
     const PolicyRequest request = {.call = {.key = key.Piece(), .ip = "10.0.0.1"}};
-    CHECK_OK(limiter.Prepare(domain, request, observed.decision));
-    limiter.Decide(observed.decision, [] {});
+    AskLimiter(limiter, request);
   }
   observed.NextMinute();
   return 1e9 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kCallsPerRound;

@@ -169,7 +169,7 @@ TEST(MetricsTest, SeriesAreBoundedWhateverCallersSend) {
                    {.limit = Limit{.algorithm = Algorithm::kFixedWindow, .count = i}});
       observed.Hit({{.name = "tenant", .value = "t"}, {.name = "remote_address", .value = value}});
       observed.Hit({{.name = value, .value = value}});
-      EXPECT_FALSE(observed.limiter.FindDomain(value).ok());
+      EXPECT_FALSE(observed.limiter.matcher().FindDomain(value).ok());
     }
   };
   flood(0);
@@ -202,7 +202,7 @@ TEST(MetricsTest, ShadowModeShowsWhatAPolicyWouldRefuse) {
 TEST(MetricsTest, AReleaseIsLateOnlyIfItsSlotWasHeldAndRanOut) {
   ObservedLimiter observed("domain: api\nrules: [{name: r, per: [key], concurrent: 1, lease: 9s}]");
   const auto ask = [&](Purpose purpose, int64_t lease) {
-    observed.Ask({.call = {.key = "k"}, .purpose = purpose, .lease = lease});
+    observed.Ask({.call = {.key = "k"}, .purpose = purpose, .grant_name = lease});
   };
   ask(Purpose::kCall, 1);
   ask(Purpose::kRelease, 1);

@@ -55,8 +55,8 @@ std::string FormatAddress(const Digest& digest) {
 const Limit* LimitToChart(const Decision& decision) {
   const auto as_double = [](int64_t number) { return static_cast<double>(number); };
   const Limit* slowest = nullptr;
-  for (size_t i = 0; i < decision.rules.size(); ++i) {
-    const Rule& rule = *decision.rules[i];
+  for (size_t i = 0; i < decision.size(); ++i) {
+    const Rule& rule = decision.rule(i);
     const Limit& limit = decision.charge(i).limit;
     if (!rule.whole_key || rule.shadow) continue;
     if (slowest == nullptr || as_double(limit.count) * as_double(slowest->period.count()) <
@@ -64,9 +64,10 @@ const Limit* LimitToChart(const Decision& decision) {
       slowest = &limit;
     }
   }
-  if (slowest != nullptr || !decision.reported) return slowest;
-  const Limit& reported = decision.charge(*decision.reported).limit;
-  const bool counts_calls = !IsSlot(reported) && decision.rules[*decision.reported]->meter.empty();
+  if (slowest != nullptr || !decision.verdict.reported) return slowest;
+  const Limit& reported = decision.charge(*decision.verdict.reported).limit;
+  const bool counts_calls =
+      !IsSlot(reported) && decision.rule(*decision.verdict.reported).meter.empty();
   return counts_calls ? &reported : nullptr;
 }
 
@@ -151,13 +152,14 @@ CallerId KeyCaller(std::string_view domain, const Digest& key) {
 }
 
 CallerId CallerOf(const Decision& decision, size_t charge) {
-  if (decision.domain->policy == nullptr) {
+  if (!decision.charges.caller) {
     return {.digest = decision.charge(charge).bucket,
-            .scope = ScopeOf(decision.rules[charge]->id, CallerKind::kDescriptor)};
+            .scope = ScopeOf(decision.rule(charge).id, CallerKind::kDescriptor)};
   }
-  const Caller& caller = decision.match.caller;
-  if (caller.key) return KeyCaller(decision.domain->name, *caller.key);
-  return {.digest = caller.address, .scope = ScopeOf(decision.domain->name, CallerKind::kAddress)};
+  const Caller& caller = *decision.charges.caller;
+  if (caller.key) return KeyCaller(decision.charges.domain->name, *caller.key);
+  return {.digest = caller.address,
+          .scope = ScopeOf(decision.charges.domain->name, CallerKind::kAddress)};
 }
 
 std::string NameOf(const CallerId& caller) {
@@ -166,15 +168,14 @@ std::string NameOf(const CallerId& caller) {
 }
 
 void RecordUsage(const Decision& decision, History::Recorder& recorder) {
-  if (decision.domain->policy != nullptr) {
-    recorder.Add(
-        OneCall(CallerOf(decision, 0), decision.transaction.admitted, LimitToChart(decision)));
+  if (decision.charges.caller) {
+    recorder.Add(OneCall(CallerOf(decision, 0), decision.result.admitted, LimitToChart(decision)));
     return;
   }
-  for (size_t i = 0; i < decision.rules.size(); ++i) {
+  for (size_t i = 0; i < decision.size(); ++i) {
     const Charge& charge = decision.charge(i);
     if (charge.action == Action::kRefund) continue;
-    recorder.Add(OneCall(CallerOf(decision, i), decision.transaction.admitted, &charge.limit));
+    recorder.Add(OneCall(CallerOf(decision, i), decision.result.admitted, &charge.limit));
   }
 }
 

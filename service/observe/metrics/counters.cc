@@ -39,15 +39,15 @@ HitTally HitsOf(const Decision& decision, size_t index) {
     hits.within_limit = charge.cost;
   } else {
     hits.over_limit = std::min(charge.cost, std::max<int64_t>(after - limit, 1));
-    hits.shadow_mode = decision.rules[index]->shadow ? hits.over_limit : 0;
+    hits.shadow_mode = decision.rule(index).shadow ? hits.over_limit : 0;
   }
   return hits;
 }
 
 void CountVerdict(const Rule& rule, bool fits, bool near, const Decision& decision,
                   RuleCounters& tally) {
-  const bool admitted = decision.transaction.admitted;
-  if (!fits && (rule.shadow || (!admitted && decision.shadow_mode))) {
+  const bool admitted = decision.result.admitted;
+  if (!fits && (rule.shadow || (!admitted && decision.admitted()))) {
     ++tally.shadow_refused;
   } else if (!fits && !admitted) {
     ++tally.refused;
@@ -115,75 +115,83 @@ uint64_t DomainId(const Domain& domain) { return absl::HashOf(domain.name); }
 
 void WorkerTallies::Count(const Decision& decision) {
   const absl::MutexLock lock(mutex_);
-  ProcessTally& process = tallies_.process;
-  if (decision.timed_from) {
-    const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - *decision.timed_from;
-    const int64_t micros = std::chrono::ceil<Micros>(took).count();
-    ++process.latencies[std::ranges::lower_bound(kLatencyBounds, micros) - kLatencyBounds.begin()];
-    process.latency_sum += took;
-  }
+  const Charges& charges = decision.charges;
+  CountLatency(charges);
   if (IsLiveCall(decision)) {
     CountCall(decision);
-  } else if (decision.transaction.status.ok()) {
-    ++process.operations[static_cast<size_t>(decision.purpose)];
   } else {
-    ++process.store_errors;
-    return;
+    ++tallies_.process.operations[static_cast<size_t>(charges.purpose)];
   }
-  for (size_t i = 0; i < decision.rules.size(); ++i) {
+  for (size_t i = 0; !charges.grant.holds.empty() && i < decision.size(); ++i) {
     if (IsSlot(decision.charge(i).limit)) CountSlot(decision, i);
   }
+}
+
+void WorkerTallies::CountStoreError(const Charges& charges) {
+  const absl::MutexLock lock(mutex_);
+  CountLatency(charges);
+  ++tallies_.process.store_errors;
+}
+
+void WorkerTallies::CountLatency(const Charges& charges) {
+  if (!charges.timed_from) return;
+  const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - *charges.timed_from;
+  const int64_t micros = std::chrono::ceil<Micros>(took).count();
+  ProcessTally& process = tallies_.process;
+  ++process.latencies[std::ranges::lower_bound(kLatencyBounds, micros) - kLatencyBounds.begin()];
+  process.latency_sum += took;
 }
 
 void WorkerTallies::CountSlot(const Decision& decision, size_t index) {
   const Charge& charge = decision.charge(index);
   const bool fits = decision.outcome(index).fits;
-  const Micros now = decision.transaction.decided_at;
-  if (decision.purpose == Purpose::kRelease) {
+  const Micros now = decision.result.decided_at;
+  if (decision.charges.purpose == Purpose::kRelease) {
     if (leases_.RemoveAndTellIfLate(charge, now) && !fits) {
-      ++tallies_.rules[decision.rules[index]->id].late_releases;
+      ++tallies_.rules[decision.rule(index).id].late_releases;
     }
-  } else if (fits && (decision.charged() || decision.purpose == Purpose::kRenew)) {
+  } else if (fits && (decision.charged() || decision.charges.purpose == Purpose::kRenew)) {
     leases_.Add(charge, now);
   }
 }
 
 void WorkerTallies::CountCall(const Decision& decision) {
   const bool allowed = decision.admitted();
-  bool matched = !decision.rules.empty();
-  if (decision.domain->policy != nullptr) {
-    CountPolicyRules(decision);
+  bool matched = decision.size() > 0;
+  if (decision.charges.descriptors.empty()) {
+    CountRules(decision);
   } else {
     CountDescriptors(decision);
     ++tallies_.process.descriptor_calls;
-    if (allowed && !decision.transaction.admitted) ++tallies_.process.globally_shadowed;
-    matched = matched || std::ranges::any_of(decision.descriptors, &Decision::Descriptor::rule);
+    if (allowed && !decision.result.admitted) ++tallies_.process.globally_shadowed;
+    matched =
+        matched || std::ranges::any_of(decision.charges.descriptors, &Charges::Descriptor::rule);
   }
-  DomainTally& domain = tallies_.domains[DomainId(*decision.domain)];
+  DomainTally& domain = tallies_.domains[DomainId(*decision.charges.domain)];
   ++(allowed ? domain.allowed : domain.refused);
   domain.unmatched += matched ? 0 : 1;
 }
 
-void WorkerTallies::CountPolicyRules(const Decision& decision) {
+void WorkerTallies::CountRules(const Decision& decision) {
   // The charges of a rule with stacked limits lie side by side, and count as one.
-  for (size_t i = 0; i < decision.rules.size();) {
-    const Rule* rule = decision.rules[i];
+  for (size_t i = 0; i < decision.size();) {
+    const Rule* rule = decision.charges.rules[i];
     bool fits = true;
     bool near = false;
-    for (; i < decision.rules.size() && decision.rules[i] == rule; ++i) {
+    for (; i < decision.size() && decision.charges.rules[i] == rule; ++i) {
       fits = fits && decision.outcome(i).fits;
       near = near || IsNear(decision.charge(i).limit, decision.outcome(i));
     }
     CountVerdict(*rule, fits, near, decision, tallies_.rules[rule->id]);
   }
-  for (const Rule* rule : decision.match.skipped) ++tallies_.rules[rule->id].skipped;
+  for (const Rule* rule : decision.charges.skipped) ++tallies_.rules[rule->id].skipped;
 }
 
 void WorkerTallies::CountDescriptors(const Decision& decision) {
-  for (const Decision::Descriptor& descriptor : decision.descriptors) {
+  for (const Charges::Descriptor& descriptor : decision.charges.descriptors) {
     if (!descriptor.charge) continue;
     const size_t index = *descriptor.charge;
-    const Rule& rule = *decision.rules[index];
+    const Rule& rule = decision.rule(index);
     RuleCounters& tally = tallies_.rules[rule.id];
     HitTally* by_value = HitsByValue(decision, descriptor);
     (by_value != nullptr ? *by_value : tally.hits) += HitsOf(decision, index);
@@ -196,9 +204,9 @@ void WorkerTallies::CountDescriptors(const Decision& decision) {
 }
 
 HitTally* WorkerTallies::HitsByValue(const Decision& decision,
-                                     const Decision::Descriptor& descriptor) {
-  const std::string_view first = decision.MetricLevel(descriptor, 0);
-  const std::string_view second = decision.MetricLevel(descriptor, 1);
+                                     const Charges::Descriptor& descriptor) {
+  const std::string_view first = decision.charges.MetricLevel(descriptor, 0);
+  const std::string_view second = decision.charges.MetricLevel(descriptor, 1);
   if (first.empty() && second.empty()) return nullptr;
 
   const uint64_t id = absl::HashOf(descriptor.rule->id, first, second);

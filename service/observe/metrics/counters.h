@@ -119,6 +119,7 @@ class WorkerTallies {
   explicit WorkerTallies(OpenLeases& leases) : leases_(leases) {}
 
   void Count(const Decision& decision);
+  void CountStoreError(const Charges& charges);
   void CountRejection(Rejection reason);
 
   void AddTo(Tallies& total) const;
@@ -127,11 +128,12 @@ class WorkerTallies {
   void Retain(const absl::flat_hash_set<uint64_t>& ids);
 
  private:
+  void CountLatency(const Charges& charges) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountCall(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountSlot(const Decision& decision, size_t index) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void CountPolicyRules(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CountRules(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void CountDescriptors(const Decision& decision) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  HitTally* HitsByValue(const Decision& decision, const Decision::Descriptor& descriptor)
+  HitTally* HitsByValue(const Decision& decision, const Charges::Descriptor& descriptor)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   OpenLeases& leases_;
@@ -141,8 +143,7 @@ class WorkerTallies {
 
 // Whether a decision is a verdict on real traffic.
 inline bool IsLiveCall(const Decision& decision) {
-  return decision.purpose == Purpose::kCall && !decision.sandbox &&
-         decision.transaction.status.ok();
+  return decision.charges.purpose == Purpose::kCall && !decision.charges.sandbox;
 }
 
 }  // namespace penstock

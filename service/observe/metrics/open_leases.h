@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "service/base/time.h"
-#include "service/limiter/decision.h"
+#include "service/limiter/charges.h"
 
 namespace penstock {
 

@@ -22,10 +22,9 @@ absl::Status TooLong() {
 // Fails if a caller who has just been admitted could go on for too long without a refusal.
 absl::Status CheckThatLimitsBite(const Decision& decision, const Pattern& pattern) {
   Wide fewest = -1;
-  for (size_t i = 0; i < decision.rules.size(); ++i) {
+  for (size_t i = 0; i < decision.size(); ++i) {
     const Charge& charge = decision.charge(i);
-    if (decision.rules[i]->shadow || !decision.rules[i]->meter.empty() || charge.cost == 0)
-      continue;
+    if (decision.rule(i).shadow || !decision.rule(i).meter.empty() || charge.cost == 0) continue;
     const Limit& limit = charge.limit;
     const Wide calls =
         (Capacity(limit) + (Wide{limit.count} * pattern.duration.count() / limit.period.count())) /
@@ -94,7 +93,7 @@ absl::Status Comparison::PlayGreedy(const Pattern& pattern, Simulation& simulati
       if (absl::Status status = CheckThatLimitsBite(decision, pattern); !status.ok()) return status;
     }
     const Micros wait =
-        decision.admitted() ? Micros::zero() : std::max(decision.retry_after, Micros(1));
+        decision.admitted() ? Micros::zero() : std::max(decision.verdict.retry_after, Micros(1));
     if (wait <= pattern.duration - at) turns.emplace(at + wait, order++, caller);
   }
   return absl::OkStatus();

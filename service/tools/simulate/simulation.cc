@@ -23,7 +23,7 @@ constexpr size_t kMaxNameBytes = 80;
 template <typename Predicate>
 bool IsFirst(const Decision& decision, size_t charge, Predicate alike) {
   for (size_t i = 0; i < charge; ++i) {
-    if (decision.rules[i] == decision.rules[charge] && alike(i)) return false;
+    if (decision.charges.rules[i] == decision.charges.rules[charge] && alike(i)) return false;
   }
   return true;
 }
@@ -34,7 +34,7 @@ absl::StatusOr<std::unique_ptr<Simulation>> Simulation::Create(std::shared_ptr<c
                                                                SimulationOptions options) {
   auto simulation = absl::WrapUnique(new Simulation(std::move(rules), std::move(options)));
   const absl::StatusOr<const Domain*> domain =
-      simulation->limiter_.FindDomain(simulation->options_.domain);
+      simulation->matcher_.FindDomain(simulation->options_.domain);
   if (!domain.ok()) {
     return absl::Status(domain.status().code(),
                         absl::StrCat(domain.status().message(), "\nChoose one with --domain."));
@@ -52,19 +52,25 @@ absl::StatusOr<std::unique_ptr<Simulation>> Simulation::Create(std::shared_ptr<c
 Simulation::Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions options)
     : options_(std::move(options)),
       store_(clock_, options_.max_memory_bytes),
-      limiter_(store_, clock_, /*observer=*/nullptr, {.rules = std::move(rules)},
-               {.quota_mode = options_.quota_mode}) {}
+      config_{.rules = std::move(rules)},
+      matcher_(config_, clock_, /*observer=*/nullptr, options_.quota_mode) {}
 
 const Decision& Simulation::Play(const Request& request) {
   AdvanceTo(request.at);
   Match(request);
-  limiter_.Decide(decision_, [] {});
-  if (domain_->policy && decision_.admitted()) {
+  Settle(batch_.all().front(), transaction_);
+  decision_.emplace(batch_.all().front(), transaction_, /*shadow_mode=*/false);
+  if (decision_->admitted()) {
     HoldSlots(request);
     ReportToMeters(request);
   }
   Record(request);
-  return decision_;
+  return *decision_;
+}
+
+void Simulation::Settle(const Charges& charges, Transaction& transaction) {
+  transaction.charges = charges.list;
+  store_.Apply(transaction, [] {});
 }
 
 std::optional<Micros> Simulation::DurationOf(const Request& request) const {
@@ -73,10 +79,11 @@ std::optional<Micros> Simulation::DurationOf(const Request& request) const {
 
 void Simulation::Match(const Request& request) {
   const auto cost = static_cast<uint64_t>(request.cost);
-  if (domain_->policy) {
+  batch_.Clear();
+  if (!domain_->takes_descriptors()) {
     PolicyRequest asked = {.call = request.call, .cost = cost};
-    if (DurationOf(request)) asked.lease = results_.calls.count;
-    CHECK_OK(limiter_.Prepare(*domain_, asked, decision_));
+    if (DurationOf(request)) asked.grant_name = results_.calls.count;
+    CHECK_OK(matcher_.Match(*domain_, asked, batch_.Add()));
     return;
   }
   descriptors_.clear();
@@ -87,23 +94,24 @@ void Simulation::Match(const Request& request) {
       descriptors_.push_back({.entries = entries, .cost = cost});
     }
   }
-  limiter_.Prepare(*domain_, descriptors_, kNever, decision_);
+  CHECK_OK(matcher_.Match(*domain_, descriptors_, kNever, batch_));
 }
 
 void Simulation::AdvanceTo(Micros time) {
   if (const Micros now = clock_.Now().wall; time > now) clock_.Advance(time - now);
   while (!held_.empty() && held_.begin()->first <= time) {
-    release_.charges = {held_.extract(held_.begin()).mapped()};
-    store_.Apply(release_, [] {});
+    aside_.charges = {held_.extract(held_.begin()).mapped()};
+    store_.Apply(aside_, [] {});
   }
 }
 
 void Simulation::HoldSlots(const Request& request) {
   const std::optional<Micros> duration = DurationOf(request);
   if (!duration) return;
-  for (const Charge& charge : decision_.transaction.charges) {
+  for (const Charge& charge : decision_->charges.list) {
     if (IsSlot(charge.limit) && held_.size() < kMaxHeldSlots) {
-      const Micros end = request.at + decision_.delay + std::min(*duration, charge.limit.period);
+      const Micros end =
+          request.at + decision_->verdict.delay + std::min(*duration, charge.limit.period);
       held_.emplace(end, charge)->second.action = Action::kRelease;
     }
   }
@@ -111,32 +119,33 @@ void Simulation::HoldSlots(const Request& request) {
 
 // A call's attribute that has a meter's name is what the call turned out to cost.
 void Simulation::ReportToMeters(const Request& request) {
-  const std::span<const Rule* const> rules = decision_.rules;
+  const std::span<const Rule* const> rules = decision_->charges.rules;
   for (size_t i = 0; i < rules.size(); ++i) {
     const std::string& meter = rules[i]->meter;
-    if (meter.empty() || !IsFirst(decision_, i, [](size_t) { return true; })) continue;
+    if (meter.empty() || !IsFirst(*decision_, i, [](size_t) { return true; })) continue;
     PolicyRequest report = {.call = request.call, .purpose = Purpose::kReport, .meter = meter};
     if (!absl::SimpleAtoi(FindAttribute(request.call, meter), &report.cost)) {
       ++TallyOf(rules[i]).skipped;
     } else if (std::ranges::count(rules.first(i), meter, &Rule::meter) == 0) {
-      CHECK_OK(limiter_.Prepare(*domain_, report, report_));
-      limiter_.Decide(report_, [] {});
+      CHECK_OK(matcher_.Match(*domain_, report, report_));
+      Settle(report_, aside_);
     }
   }
 }
 
 void Simulation::Record(const Request& request) {
-  const bool admitted = decision_.admitted();
+  const bool admitted = decision_->admitted();
   results_.calls.Add(request);
   results_.timeline.Add(request.at, admitted);
-  for (const Rule* rule : decision_.match.skipped) ++TallyOf(rule).skipped;
+  for (const Rule* rule : decision_->charges.skipped) ++TallyOf(rule).skipped;
 
-  const auto misfits = [this](size_t i) { return !decision_.outcome(i).fits; };
-  for (size_t i = 0; i < decision_.rules.size(); ++i) {
-    const Rule* rule = decision_.rules[i];
+  const auto misfits = [this](size_t i) { return !decision_->outcome(i).fits; };
+  for (size_t i = 0; i < decision_->size(); ++i) {
+    const Rule* rule = decision_->charges.rules[i];
     RuleTally& tally = TallyOf(rule);
-    if (IsFirst(decision_, i, [](size_t) { return true; })) ++tally.applied;
-    if (rule->shadow ? misfits(i) && IsFirst(decision_, i, misfits) : decision_.refusing == i) {
+    if (IsFirst(*decision_, i, [](size_t) { return true; })) ++tally.applied;
+    if (rule->shadow ? misfits(i) && IsFirst(*decision_, i, misfits)
+                     : decision_->verdict.refusing == i) {
       tally.refusals.Add(request);
       TallyCaller(request, i, results_.callers);
     }
@@ -146,10 +155,10 @@ void Simulation::Record(const Request& request) {
     ++results_.refused;
     return;
   }
-  if (decision_.rules.empty()) ++results_.unlimited;
-  if (decision_.shadow_refusing) ++results_.shadow_refused;
-  if (decision_.delay > Micros::zero()) ++results_.delayed;
-  results_.longest_delay = std::max(results_.longest_delay, decision_.delay);
+  if (decision_->size() == 0) ++results_.unlimited;
+  if (decision_->verdict.shadow_refusing) ++results_.shadow_refused;
+  if (decision_->verdict.delay > Micros::zero()) ++results_.delayed;
+  results_.longest_delay = std::max(results_.longest_delay, decision_->verdict.delay);
 }
 
 RuleTally& Simulation::TallyOf(const Rule* rule) {
@@ -159,33 +168,35 @@ RuleTally& Simulation::TallyOf(const Rule* rule) {
 }
 
 void Simulation::TallyRefusal(const Request& request, CallerTally& tally) {
-  if (const std::optional<size_t> charge = decision_.refusing) TallyCaller(request, *charge, tally);
+  if (const std::optional<size_t> charge = decision_->verdict.refusing)
+    TallyCaller(request, *charge, tally);
 }
 
 void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally& tally) {
   const Call& call = request.call;
-  const Rule* rule = decision_.rules[charge];
+  const Rule* rule = decision_->charges.rules[charge];
   const uint64_t id =
-      domain_->descriptors
-          ? absl::HashOf(rule, decision_.charge(charge).bucket)
+      !decision_->charges.caller
+          ? absl::HashOf(rule, decision_->charge(charge).bucket)
           : absl::HashOf(rule, call.key, call.key.empty() ? call.ip : std::string_view());
   tally.Add(id, request, [&] {
-    return CallerTally::Entry{.caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
-                              .plan = std::string(decision_.match.caller.plan),
-                              .rule = rule->name,
-                              .shadow = rule->shadow};
+    return CallerTally::Entry{
+        .caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
+        .plan = std::string(decision_->charges.caller.value_or(Caller()).plan),
+        .rule = rule->name,
+        .shadow = rule->shadow};
   });
 }
 
 std::string Simulation::NameCaller(const Call& call, size_t charge) const {
   const auto name_key = [&] {
     if (options_.show_keys) return std::string(call.key);
-    const Caller& caller = decision_.match.caller;
+    const Caller caller = decision_->charges.caller.value_or(Caller());
     if (!caller.label.empty()) return std::string(caller.label);
     return "key " + Fingerprint(caller.key ? *caller.key : Digest::Of(call.key));
   };
   for (size_t i = 0; i < descriptors_.size(); ++i) {
-    if (decision_.descriptors[i].charge != charge) continue;
+    if (decision_->charges.descriptors[i].charge != charge) continue;
     return absl::StrJoin(
         descriptors_[i].entries, ",", [&](std::string* out, const Attribute& entry) {
           absl::StrAppend(out, entry.name, "=", entry.value == call.key ? name_key() : entry.value);

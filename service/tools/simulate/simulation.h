@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "service/base/clock.h"
 #include "service/limiter/decision.h"
-#include "service/limiter/limiter.h"
+#include "service/limiter/matcher.h"
 #include "service/rules/match/rule_set.h"
 #include "service/store/memory/memory_store.h"
 #include "service/tools/simulate/caller_tally.h"
@@ -61,7 +61,7 @@ struct SimulationResults {
   Timeline timeline;
 };
 
-// One domain of a rule set, deciding calls with the real limiter and store on a clock of its own.
+// One domain of a rule set, deciding calls with the real matcher and store on a clock of its own.
 class Simulation {
  public:
   static absl::StatusOr<std::unique_ptr<Simulation>> Create(std::shared_ptr<const RuleSet> rules,
@@ -83,6 +83,7 @@ class Simulation {
 
   std::optional<Micros> DurationOf(const Request& request) const;
   void Match(const Request& request);
+  void Settle(const Charges& charges, Transaction& transaction);
   void AdvanceTo(Micros time);
   void HoldSlots(const Request& request);
   void ReportToMeters(const Request& request);
@@ -94,16 +95,21 @@ class Simulation {
   const SimulationOptions options_;
   ManualClock clock_{Micros(1)};
   MemoryStore store_;
-  Limiter limiter_;
+  const Config config_;
+  Matcher matcher_;
   const Domain* domain_ = nullptr;
 
-  Decision decision_;
+  // The stages of the last call.
+  ChargesBatch batch_;
+  Transaction transaction_;
+  std::optional<Decision> decision_;
   // What the call sent to a descriptor file, and the entries that those descriptors point to.
   std::vector<DescriptorRequest> descriptors_;
   std::vector<std::vector<Attribute>> entries_;
   // The call's report to a meter.
-  Decision report_;
-  Transaction release_;
+  Charges report_;
+  // For a report or a release.
+  Transaction aside_;
   // Concurrency slots, by when their calls end.
   std::multimap<Micros, Charge> held_;
   SimulationResults results_;

@@ -1,0 +1,87 @@
+#include "service/api/native_response.h"
+
+#include <chrono>
+
+#include "service/api/answer.h"
+#include "service/limiter/grant.h"
+
+namespace penstock {
+namespace {
+
+// Sets a Duration or a Timestamp to a time of zero or more.
+template <typename Time>
+void SetTime(Micros time, Time& message) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  message.set_seconds(seconds.count());
+  message.set_nanos(static_cast<int32_t>(std::chrono::nanoseconds(time - seconds).count()));
+}
+
+template <typename Response>
+void SetRuleAndRemaining(const Decision& decision, Response& response) {
+  if (!decision.verdict.reported) return;
+  response.set_rule(decision.rule(*decision.verdict.reported).name);
+  response.set_remaining(decision.outcome(*decision.verdict.reported).remaining);
+}
+
+void DescribeLimit(const Decision& decision, size_t index, v1::ShouldRateLimitResponse& response) {
+  const Limit& limit = decision.charge(index).limit;
+  response.set_limit(limit.count);
+  if (!IsSlot(limit)) SetTime(limit.period, *response.mutable_period());
+  SetTime(ResetAt(decision, index), *response.mutable_reset_at());
+
+  const RateLimitHeaders headers(decision);
+  auto& map = *response.mutable_headers();
+  for (const HttpHeader& header : headers.view()) map[header.name] = header.value;
+}
+
+}  // namespace
+
+void WriteResponse(std::span<const Decision> decisions, v1::ShouldRateLimitResponse& response) {
+  const Decision& decision = decisions.front();
+  const Verdict& verdict = decision.verdict;
+  response.set_verdict(verdict.admitted ? v1::VERDICT_ALLOW : v1::VERDICT_REFUSE);
+  SetRuleAndRemaining(decision, response);
+  if (verdict.reported) DescribeLimit(decision, *verdict.reported, response);
+  if (verdict.shadow_refusing)
+    response.set_shadow_rule(decision.rule(*verdict.shadow_refusing).name);
+  if (verdict.refusing) {
+    const Rule& rule = decision.rule(*verdict.refusing);
+    response.set_error(rule.error);
+    response.set_message(rule.message);
+    WriteRefusalBody(decision, *response.mutable_body());
+    if (verdict.retry_after != kNever)
+      SetTime(verdict.retry_after, *response.mutable_retry_after());
+  }
+  if (verdict.delay > Micros::zero()) SetTime(verdict.delay, *response.mutable_delay());
+  if (decision.charged()) SetTime(decision.result.decided_at, *response.mutable_charged_at());
+  if (const Grant* grant = GrantMade(decision)) {
+    response.set_lease_id(LeaseId(*grant));
+    SetTime(GrantTerm(decision), *response.mutable_lease_ttl());
+  }
+}
+
+void WriteResponse(std::span<const Decision> decisions,
+                   v1::ShouldRateLimitBatchResponse& response) {
+  for (const Decision& decision : decisions)
+    WriteResponse({&decision, 1}, *response.add_responses());
+}
+
+void WriteResponse(std::span<const Decision> decisions, v1::ReleaseResponse& response) {
+  response.set_released(WasReleased(decisions.front()));
+}
+
+void WriteResponse(std::span<const Decision> decisions, v1::RenewResponse& response) {
+  response.set_renewed(WasRenewed(decisions.front()));
+  if (response.renewed()) SetTime(GrantTerm(decisions.front()), *response.mutable_lease_ttl());
+}
+
+void WriteResponse(std::span<const Decision> decisions, v1::ReportResponse& response) {
+  SetRuleAndRemaining(decisions.front(), response);
+  SetTime(decisions.front().result.decided_at, *response.mutable_charged_at());
+}
+
+void WriteResponse(std::span<const Decision> decisions, v1::RefundResponse& response) {
+  SetRuleAndRemaining(decisions.front(), response);
+}
+
+}  // namespace penstock

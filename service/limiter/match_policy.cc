@@ -1,0 +1,114 @@
+// Matches a request that says who calls what against a policy.
+
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "service/algorithms/bucket_name.h"
+#include "service/limiter/matcher.h"
+#include "service/rules/spelling.h"
+
+namespace penstock {
+namespace {
+
+Policy::Select RulesFor(Purpose purpose) {
+  if (purpose == Purpose::kRelease) return Policy::Select::kLeases;
+  const bool is_operator = purpose == Purpose::kInspect || purpose == Purpose::kReset;
+  return is_operator ? Policy::Select::kAll : Policy::Select::kMatching;
+}
+
+// Returns what a request does to one of a rule's limits, if anything.
+std::optional<Action> ActionOf(Purpose purpose, std::string_view meter, const Rule& rule,
+                               bool is_held) {
+  switch (purpose) {
+    case Purpose::kCall:
+      if (!rule.meter.empty()) return Action::kLook;
+      return rule.count_refused && !is_held ? Action::kTakeIfItFits : Action::kTakeIfAdmitted;
+    case Purpose::kPeek:
+    case Purpose::kInspect:
+      return Action::kLook;
+    case Purpose::kReport:
+    case Purpose::kRefund:
+      if (is_held || rule.meter != meter) break;
+      return purpose == Purpose::kReport ? Action::kTakeAlways : Action::kRefund;
+    case Purpose::kRelease:
+    case Purpose::kRenew:
+      return SettleHold(purpose);
+    case Purpose::kReset:
+      return Action::kReset;
+  }
+  return std::nullopt;
+}
+
+void AddCharge(const PolicyRequest& request, const AppliedLimit& applied, Charges& charges) {
+  const Rule& rule = *applied.rule;
+  const bool is_held = NeedsGrant(*applied.limit);
+  const bool is_question = IsQuestion(charges.purpose);
+  if (is_held && is_question && !request.grant_name) {
+    charges.skipped.push_back(&rule);
+    return;
+  }
+  const std::optional<Action> action = ActionOf(charges.purpose, request.meter, rule, is_held);
+  if (!action) return;
+
+  Charge& charge = charges.Add(rule, *applied.limit, applied.bucket, request.cost);
+  charge.action = *action;
+  // A meter needs only to be above zero, and a look asks about at least one unit.
+  if (*action == Action::kLook && (charge.cost == 0 || !rule.meter.empty())) charge.cost = 1;
+  charge.max_delay = request.max_delay;
+  charge.group_size = applied.group_size;
+  charge.at = request.charged_at;
+  charge.named = rule.per_caller && charges.caller->named() && !request.sandbox;
+  if (!is_question) charge.vote = Vote::kNone;
+  if (is_held) AddHold(rule, charge, charges.grant);
+  if (request.sandbox) {
+    charge.bucket = SandboxName(charge.bucket);
+    charge.local = true;
+  }
+}
+
+}  // namespace
+
+absl::Status Matcher::Match(const Domain& domain, const PolicyRequest& request, Charges& charges) {
+  if (domain.policy == nullptr) {
+    return Reject(Rejection::kMalformed,
+                  absl::FailedPreconditionError(absl::StrCat(
+                      "domain ", Quoted(domain.name),
+                      " is a descriptor file; ask Envoy's RateLimitService with descriptors")));
+  }
+  const Policy& policy = *domain.policy;
+  const bool is_report = request.purpose == Purpose::kReport;
+  if (is_report && request.meter.empty()) {
+    return Reject(Rejection::kMalformed,
+                  absl::InvalidArgumentError("a report must name its meter"));
+  }
+  if (!request.meter.empty() && !policy.HasMeter(request.meter)) {
+    return Reject(Rejection::kUnknownMeter,
+                  absl::NotFoundError(absl::StrCat("domain ", Quoted(domain.name), " has no meter ",
+                                                   Quoted(request.meter))));
+  }
+
+  const bool only_looks = request.purpose == Purpose::kCall && request.cost == 0;
+  Begin(only_looks ? Purpose::kPeek : request.purpose, &domain, charges);
+  const KeyOverrides* const overrides = config_->OverridesOf(domain);
+  policy.Match(request.call, RulesFor(request.purpose), overrides, clock_, match_);
+  charges.caller = match_.caller;
+  if (match_.caller.banned && (is_report || request.purpose == Purpose::kRefund)) {
+    // A ban stops new calls. Those admitted before it are still reported and refunded.
+    policy.Match(request.call, Policy::Select::kMatching, nullptr, clock_, match_);
+  }
+  charges.sandbox = request.sandbox;
+  charges.grant.name = request.grant_name.value_or(0);
+  charges.skipped.swap(match_.skipped);
+  for (const AppliedLimit& applied : match_.limits) AddCharge(request, applied, charges);
+
+  if (is_report && charges.list.empty() &&
+      !policy.ExemptFromMeter(request.call, request.meter, overrides, clock_)) {
+    return Reject(Rejection::kUnmatchedReport,
+                  absl::InvalidArgumentError(absl::StrCat(
+                      "the report matches no rule of meter ", Quoted(request.meter), " in domain ",
+                      Quoted(domain.name), "; send the endpoint and attributes of its call")));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace penstock

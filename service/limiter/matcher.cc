@@ -1,0 +1,84 @@
+#include "service/limiter/matcher.h"
+
+#include <chrono>
+
+namespace penstock {
+
+absl::StatusOr<const Domain*> Matcher::FindDomain(std::string_view name) const {
+  absl::StatusOr<const Domain*> domain = config_->rules->Choose(name);
+  if (!domain.ok()) Reject(name.empty() ? Rejection::kMalformed : Rejection::kUnknownDomain);
+  return domain;
+}
+
+std::string_view Matcher::KeyHeader(const Domain& domain) {
+  return domain.policy != nullptr ? domain.policy->key_header() : std::string_view();
+}
+
+absl::Status Matcher::Match(const Domain& domain, std::span<const DescriptorRequest> descriptors,
+                            Micros max_delay, ChargesBatch& batch) {
+  absl::Status status = domain.policy != nullptr
+                            ? MatchPooled(domain, descriptors, max_delay, batch)
+                            : MatchEach(domain, descriptors, max_delay, batch.Add());
+  for (Charges& charges : batch.all()) charges.descriptor_count = descriptors.size();
+  return status;
+}
+
+void Matcher::Match(const Grant& grant, Purpose purpose, Charges& charges) const {
+  Begin(purpose, nullptr, charges);
+  charges.grant.name = grant.name;
+  for (const Grant::Hold& hold : grant.holds) {
+    for (const Domain& domain : config_->rules->domains()) {
+      const auto found =
+          domain.policy != nullptr ? domain.policy->FindLeaseRule(hold.rule_id) : std::nullopt;
+      if (!found) continue;
+      Charge& charge = charges.Add(*found->rule, *found->limit, hold.bucket, 1);
+      charge.action = SettleHold(purpose);
+      charge.vote = Vote::kNone;
+      AddHold(*found->rule, charge, charges.grant);
+    }
+  }
+}
+
+absl::Status Matcher::MatchForOperator(const Domain& domain, const Call& call, Purpose purpose,
+                                       Charges& charges) {
+  if (domain.policy != nullptr) return Match(domain, {.call = call, .purpose = purpose}, charges);
+  const DescriptorRequest descriptor = {.entries = call.attributes};
+  absl::Status status = MatchEach(domain, {&descriptor, 1}, kNever, charges);
+  charges.purpose = purpose;
+  for (Charge& charge : charges.list) {
+    charge.action = purpose == Purpose::kReset ? Action::kReset : Action::kLook;
+    charge.vote = Vote::kNone;
+  }
+  return status;
+}
+
+void Matcher::Reject(Rejection reason) const {
+  if (observer_ != nullptr) observer_->OnRejected(reason);
+}
+
+absl::Status Matcher::Reject(Rejection reason, absl::Status error) const {
+  Reject(reason);
+  return error;
+}
+
+void Matcher::Begin(Purpose purpose, const Domain* domain, Charges& charges) const {
+  charges.purpose = purpose;
+  charges.domain = domain;
+  charges.sandbox = false;
+  charges.list.clear();
+  charges.rules.clear();
+  charges.skipped.clear();
+  charges.grant.holds.clear();
+  charges.caller.reset();
+  charges.descriptors.clear();
+  charges.metric_levels.clear();
+  charges.descriptor_count = 0;
+  charges.sends_headers = true;
+  charges.sends_charged_at = false;
+  charges.timed_from.reset();
+  if (observer_ != nullptr && observer_->WantsTiming()) {
+    charges.timed_from = std::chrono::steady_clock::now();
+  }
+}
+
+}  // namespace penstock
