@@ -22,7 +22,7 @@ class StepDetector {
   // After this long, a step is believed.
   static constexpr Micros kDoubtFor = std::chrono::minutes(15);
 
-  // For clocks that start level.
+  // Returns the two readings as an instant. The clocks must have started level.
   Instant Complete(Micros steady, Micros wall);
 
   void DoubtEarlierStep(Micros step) { believed_lead_ = believed_lead_.load() - step; }
@@ -30,7 +30,7 @@ class StepDetector {
  private:
   // How far the wall clock is believed to be ahead of the steady one.
   std::atomic<Micros> believed_lead_{};
-  // Zero unless a step is in doubt.
+  // When the step that is in doubt was seen, or zero if there is none.
   std::atomic<Micros> stepped_at_{};
 };
 

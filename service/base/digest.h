@@ -20,13 +20,13 @@ struct Digest {
   uint64_t high = 0;
   uint64_t low = 0;
 
-  // Of `bytes` as they are, so that an API key's digest is what sha256sum says.
+  // Digests `bytes` as they are, so that an API key's digest is what sha256sum says.
   static Digest Of(std::string_view bytes);
 
   // Reads 32 hex digits, or the 64 of a whole SHA-256.
   static std::optional<Digest> FromHex(std::string_view hex);
 
-  // 32 lower-case hex digits.
+  // Returns 32 lower-case hex digits.
   std::string Hex() const;
 
   friend auto operator<=>(const Digest&, const Digest&) = default;
@@ -48,7 +48,7 @@ class DigestBuilder {
   // Tells apart parts of different kinds, such as a key and its stand-in.
   DigestBuilder& AddTag(char tag) { return Append(&tag, 1); }
 
-  // Ends the builder's use.
+  // Returns the digest. The builder cannot be used afterwards.
   Digest Finish();
 
  private:
@@ -71,7 +71,7 @@ class DigestBuilder {
   // Padding a single block ourselves takes 60 ns a digest, where Update and Final take 90.
   std::array<unsigned char, SHA256_CBLOCK> block_{};
   size_t size_ = 0;
-  // Only once the input has outgrown the block.
+  // The context exists only once the input has outgrown the block.
   std::optional<SHA256_CTX> context_;
 };
 

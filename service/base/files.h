@@ -9,13 +9,13 @@
 
 namespace penstock {
 
-// The whole of a file. It stops reading past `max_bytes`, so a device is an error and not a hang.
+// Returns a whole file. It stops reading past `max_bytes`, so a device is an error and not a hang.
 absl::StatusOr<std::string> ReadFile(const std::string& path, size_t max_bytes = size_t{16} << 20);
 
-// A password or token, without the byte-order mark and line end that editors add.
+// Reads a password or token, without the byte-order mark and line end that editors add.
 absl::StatusOr<std::string> ReadSecret(const std::string& path);
 
-// Waits for room if the descriptor does not block. An error names `what`.
+// Writes all of `bytes`, and waits for room even on a non-blocking descriptor. Errors name `what`.
 absl::Status WriteAll(int descriptor, std::string_view bytes, std::string_view what);
 
 }  // namespace penstock

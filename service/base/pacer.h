@@ -10,7 +10,7 @@ namespace penstock {
 // milliseconds at a time.
 class Pacer {
  public:
-  // Call it between steps, with no lock held.
+  // Rests if the turn is over. Call it between steps, with no lock held.
   void Step() {
     if (std::chrono::steady_clock::now() - resumed_ < kTurn) return;
     std::this_thread::sleep_for(kTurn);

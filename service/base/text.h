@@ -5,12 +5,12 @@
 
 namespace penstock {
 
-// Each takes any bytes, and puts U+FFFD in place of those that are not UTF-8.
+// Each function takes any bytes, and puts U+FFFD in place of those that are not UTF-8.
 
-// A JSON string, with its quotes.
+// Returns a JSON string, with its quotes.
 std::string JsonString(std::string_view text);
 
-// One line, in which control characters are spelt as in JSON.
+// Returns one line, in which control characters are spelt as in JSON.
 std::string OneLine(std::string_view text);
 
 std::string ValidUtf8(std::string_view text);

@@ -59,8 +59,14 @@ cc_library(
 
 cc_library(
     name = "snapshots",
-    srcs = ["snapshots.cc"],
-    hdrs = ["snapshots.h"],
+    srcs = [
+        "snapshot_files.cc",
+        "snapshots.cc",
+    ],
+    hdrs = [
+        "snapshot_files.h",
+        "snapshots.h",
+    ],
     deps = [
         ":bucket_file",
         ":state_dir",

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <cstring>
 #include <istream>
-#include <utility>
 
 #include "absl/crc/crc32c.h"
 
@@ -50,7 +49,7 @@ bool BlockReader::Fill(size_t count) {
 }
 
 std::optional<std::string_view> BlockReader::Next() {
-  for (BlockHead head; Fill(sizeof head); unread_.remove_prefix(1), ++skipped_bytes_) {
+  for (BlockHead head; Fill(sizeof head); unread_.remove_prefix(1), has_skipped_ = true) {
     std::memcpy(&head, unread_.data(), sizeof head);
     if (head.marker != kMarker || head.length_checksum != Checksum(head.length) ||
         !Fill(sizeof head + head.length)) {
@@ -61,7 +60,7 @@ std::optional<std::string_view> BlockReader::Next() {
     unread_.remove_prefix(sizeof head + head.length);
     return content;
   }
-  skipped_bytes_ += std::exchange(unread_, {}).size();
+  has_skipped_ |= !unread_.empty();
   return std::nullopt;
 }
 

@@ -21,8 +21,8 @@ class BlockReader {
   // the end of the input.
   std::optional<std::string_view> Next();
 
-  // The bytes passed over so far, which belong to no sound block.
-  size_t skipped_bytes() const { return skipped_bytes_; }
+  // Whether it has passed over bytes that belong to no sound block.
+  bool has_skipped() const { return has_skipped_; }
 
  private:
   // Returns false if the input ends before `unread_` has `count` bytes.
@@ -32,7 +32,7 @@ class BlockReader {
   std::string buffer_;
   // The end of `buffer_`.
   std::string_view unread_;
-  size_t skipped_bytes_ = 0;
+  bool has_skipped_ = false;
 };
 
 }  // namespace penstock

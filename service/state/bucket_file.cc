@@ -241,8 +241,7 @@ BucketFileDamage ReadBucketFile(std::istream& input, BucketVisitor visit) {
       if (!fields.ok() || !ReadRecord(record, saved_at, visit)) ++damage.dropped_records;
     }
   }
-  damage.skipped_bytes = static_cast<int64_t>(blocks.skipped_bytes());
-  damage.any = !starts_well || !ended || damage.skipped_bytes > 0;
+  damage.has_bad_blocks = !starts_well || !ended || blocks.has_skipped();
   return damage;
 }
 

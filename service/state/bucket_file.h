@@ -58,8 +58,7 @@ class BucketFileWriter {
 absl::StatusOr<BucketFileHead> ReadBucketFileHead(std::istream& input);
 
 struct BucketFileDamage {
-  bool any = false;
-  int64_t skipped_bytes = 0;
+  bool has_bad_blocks = false;
   // Records in sound blocks that hold no possible bucket.
   int64_t dropped_records = 0;
 };

@@ -2,12 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <string>
 
 #include "absl/status/status.h"
 #include "service/base/clock.h"
 #include "service/base/metric_sink.h"
-#include "service/state/bucket_file.h"
+#include "service/state/snapshot_files.h"
 #include "service/state/state_dir.h"
 #include "service/store/memory/memory_store.h"
 
@@ -16,14 +15,13 @@ namespace penstock {
 // Keeps a memory store's buckets in the state directory: one file with all of them, followed by
 // files of changes. Each file is written whole or not at all.
 //
-// One thread at a time may load or save. Any may collect.
+// Load comes first. After it, one thread at a time may save, and any may collect.
 class Snapshots {
  public:
   Snapshots(const StateDir& directory, MemoryStore& store, const Clock& clock)
       : directory_(directory), store_(store), clock_(clock) {}
 
-  // Fills the store. Damage is reported, and the rest of its file is used. Fails on a file that
-  // cannot be opened or is of a later version.
+  // Fills the store, as LoadSnapshotFiles does.
   absl::Status Load();
 
   // Saves what has changed, or everything when the changes have piled up and the disk has room. It
@@ -39,8 +37,6 @@ class Snapshots {
  private:
   using Scope = MemoryStore::Scope;
 
-  void TakeOverClock(Instant last_saved_at);
-  void NoteLoaded(const std::string& name, const BucketFileDamage& damage);
   absl::Status SaveNow(bool at_exit);
   bool SaveAll(bool at_exit);
   bool MarkEarlierChanges();
@@ -52,20 +48,9 @@ class Snapshots {
   MemoryStore& store_;
   const Clock& clock_;
 
-  // How far the file clock is ahead of the steady clock.
-  Micros file_clock_lead_{};
+  SnapshotChain chain_;
   // How far the wall clock was ahead of the steady clock at the last save.
   Micros wall_lead_{};
-
-  // Of the newest file.
-  int64_t sequence_ = 0;
-  // The files after this one are the changes.
-  int64_t base_sequence_ = 0;
-  int64_t base_bytes_ = 0;
-  int64_t change_bytes_ = 0;
-  int change_files_ = 0;
-  // Whether the files are missing, damaged or of an earlier version.
-  bool needs_rewrite_ = true;
   // After a file of all buckets did not fit, so many saves pass before the next attempt.
   int saves_until_retry_ = 0;
   bool failing_ = false;
@@ -73,7 +58,6 @@ class Snapshots {
   std::atomic<bool> changes_only_ = false;
   std::atomic<int64_t> saves_ = 0;
   std::atomic<int64_t> failures_ = 0;
-  std::atomic<int64_t> dropped_records_ = 0;
   std::atomic<Micros> saved_at_{};
 };
 

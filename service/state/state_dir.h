@@ -19,7 +19,7 @@ class StateDir {
  public:
   using Append = absl::FunctionRef<absl::Status(std::string_view)>;
 
-  // Creates it, for its owner only, if it is missing.
+  // Locks the directory. A missing one is created, for its owner only.
   static absl::StatusOr<std::unique_ptr<StateDir>> Open(std::string path);
   ~StateDir();
 
@@ -28,7 +28,7 @@ class StateDir {
 
   std::string PathOf(std::string_view name) const;
 
-  // The names of its files, sorted.
+  // Returns the names of the directory's files, sorted.
   std::vector<std::string> List() const;
 
   // Returns the room that a file takes, or zero if it is missing.

@@ -203,7 +203,7 @@ TEST_F(StateTest, EveryCutAndEveryDamagedByteIsNoticedAndCostsOneBlock) {
     buckets = 0;
     return ReadBucketFile(input, [&](const Digest&, Bucket&& bucket,
                                      Priority) { buckets += bucket.amount == 1 ? 1 : kBuckets; })
-        .any;
+        .has_bad_blocks;
   };
   EXPECT_FALSE(is_damaged(whole));
   EXPECT_TRUE(is_damaged(whole + "x"));

@@ -64,10 +64,10 @@ void History::Tick() {
   Advance();
 }
 
-History::Minute& History::Slot(minutes start) {
-  Minute& slot = past_[static_cast<uint64_t>(start.count()) % past_.size()];
-  if (slot.start != start) slot = {.start = start};
-  return slot;
+History::Minute& History::MinuteAt(minutes start) {
+  Minute& minute = past_[static_cast<uint64_t>(start.count()) % past_.size()];
+  if (minute.start != start) minute = {.start = start};
+  return minute;
 }
 
 void History::Advance() {
@@ -81,8 +81,8 @@ void History::Advance() {
     const absl::MutexLock lock(recorder.mutex_);
     recorder.table_.swap(ended.back());
   }
-  // It has entries already if the clock was stepped back.
-  Minute& minute = Slot(std::exchange(current_, now));
+  // The minute has entries already if the clock was stepped back.
+  Minute& minute = MinuteAt(std::exchange(current_, now));
   forgotten_ -= minute.forgotten;
   absl::Mutex unshared;
   for (std::unique_ptr<UsageTable>& table : ended)
@@ -92,7 +92,7 @@ void History::Advance() {
 }
 
 History::Minute History::ReadCurrent() {
-  Minute minute = Slot(current_);
+  Minute minute = MinuteAt(current_);
   for (Recorder& recorder : recorders_) {
     absl::ReleasableMutexLock lock(recorder.mutex_);
     UsageTable& table = *recorder.table_;
@@ -109,8 +109,8 @@ void History::Merge(UsageTable& table, absl::Mutex& table_mutex, Minute& minute)
     table.Flush();
     minute.forgotten += table.displaced();
   }
-  std::vector<UsageEntry> fresh;
-  fresh.reserve((2 * callers_per_minute_) + (kSetsPerLock * UsageTable::kWays));
+  std::vector<UsageEntry> added;
+  added.reserve((2 * callers_per_minute_) + (kSetsPerLock * UsageTable::kWays));
   std::array<UsageTable::Set, kSetsPerLock> copy;
   for (auto rest = table.sets(); !rest.empty();) {
     const size_t count = std::min(rest.size(), kSetsPerLock);
@@ -120,21 +120,21 @@ void History::Merge(UsageTable& table, absl::Mutex& table_mutex, Minute& minute)
     }
     rest = rest.subspan(count);
     for (const UsageTable::Set& set : std::span(copy).first(count)) {
-      std::ranges::remove_copy_if(set, std::back_inserter(fresh), &UsageEntry::empty);
+      std::ranges::remove_copy_if(set, std::back_inserter(added), &UsageEntry::empty);
     }
-    if (fresh.size() >= 2 * callers_per_minute_) {
-      minute.forgotten += KeepBest(fresh, callers_per_minute_);
+    if (added.size() >= 2 * callers_per_minute_) {
+      minute.forgotten += KeepBest(added, callers_per_minute_);
     }
   }
 
   std::vector<UsageEntry>& kept = minute.entries;
-  std::erase_if(fresh, [&kept](const UsageEntry& entry) {
+  std::erase_if(added, [&kept](const UsageEntry& entry) {
     const UsageEntry* known = Find(kept, entry.caller);
     if (known != nullptr) kept[known - kept.data()].Absorb(entry);
     return known != nullptr;
   });
-  minute.forgotten += KeepBest(fresh, callers_per_minute_);
-  kept.insert(kept.end(), fresh.begin(), fresh.end());
+  minute.forgotten += KeepBest(added, callers_per_minute_);
+  kept.insert(kept.end(), added.begin(), added.end());
   minute.forgotten += KeepBest(kept, callers_per_minute_);
   SortByCaller(kept);
 }
@@ -145,7 +145,7 @@ std::vector<MinuteUsage> History::Minutes(const CallerId& caller) {
   const Minute current = ReadCurrent();
   std::vector<MinuteUsage> usage;
   for (int age = kHistoryMinutes - 1; age >= 0; --age) {
-    const Minute& minute = age == 0 ? current : Slot(current_ - minutes(age));
+    const Minute& minute = age == 0 ? current : MinuteAt(current_ - minutes(age));
     usage.push_back({.start = minute.start, .exact = minute.forgotten == 0});
     if (const UsageEntry* entry = Find(minute.entries, caller)) {
       usage.back().allowed = entry->allowed;
@@ -172,7 +172,7 @@ void History::ForEachCaller(int minutes_back, absl::FunctionRef<void(const Total
   };
   std::priority_queue<Cursor, std::vector<Cursor>, decltype(comes_later)> cursors;
   for (int age = 0; age < std::min(minutes_back, kHistoryMinutes); ++age) {
-    const Minute& minute = age == 0 ? current : Slot(current_ - minutes(age));
+    const Minute& minute = age == 0 ? current : MinuteAt(current_ - minutes(age));
     if (!minute.entries.empty()) cursors.push({.rest = minute.entries, .age = age});
   }
   while (!cursors.empty()) {

@@ -26,7 +26,7 @@ namespace penstock {
 // high, and is exact in a minute that had room for all its callers.
 class History {
  public:
-  // One worker's way in. Only readers contend for its lock, and each time for microseconds.
+  // Records one worker's calls. Only readers contend for its lock, and each time for microseconds.
   class alignas(ABSL_CACHELINE_SIZE) Recorder {
    public:
     explicit Recorder(size_t bytes) : table_(std::make_unique<UsageTable>(bytes)) {}
@@ -40,12 +40,12 @@ class History {
     friend class History;
 
     absl::Mutex mutex_;
-    // Replaced only under the history's lock too.
+    // Replacing the table also takes the history's lock.
     std::unique_ptr<UsageTable> table_ ABSL_GUARDED_BY(mutex_);
   };
 
   struct Total {
-    // With the latest limit; its counts have no meaning.
+    // The caller and its latest limit. The counts in it have no meaning.
     UsageEntry latest;
     int64_t allowed = 0;
     int64_t refused = 0;
@@ -59,14 +59,14 @@ class History {
 
   History(const Clock& clock, size_t max_bytes, int workers);
 
-  // It belongs to this object.
+  // Returns a recorder that this object owns.
   Recorder& NewRecorder();
 
   // Ends the current minute if the clock has left it. Calls count in the minute that was current at
   // the last Tick, so call it as each begins.
   void Tick();
 
-  // kHistoryMinutes of them, ending with the current one.
+  // Returns the caller's last kHistoryMinutes, ending with the current one.
   std::vector<MinuteUsage> Minutes(const CallerId& caller);
 
   // Shows each caller of the last `minutes_back`, counting the current one, to `visit`.
@@ -77,13 +77,13 @@ class History {
  private:
   struct Minute {
     std::chrono::minutes start{};
-    // In order of caller.
+    // The entries are in order of caller.
     std::vector<UsageEntry> entries;
     int64_t forgotten = 0;
   };
 
   void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Minute& Slot(std::chrono::minutes start) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Minute& MinuteAt(std::chrono::minutes start) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Minute ReadCurrent() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Merge(UsageTable& table, absl::Mutex& table_mutex, Minute& minute) const;
 
@@ -99,7 +99,7 @@ class History {
   int64_t forgotten_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
-// Absent if nothing limited the caller.
+// Returns the caller's limit, or nothing if no rule limited it.
 std::optional<CallerLimit> LimitOf(const UsageEntry& entry);
 
 }  // namespace penstock

@@ -25,7 +25,7 @@ enum class CallerKind : uint8_t {
   kDescriptor,
 };
 
-// "key", "address" or "descriptor".
+// Returns "key", "address" or "descriptor".
 std::string_view NameOf(CallerKind kind);
 
 // A caller's limit: for a key, the rule that counts all its calls.
@@ -37,11 +37,11 @@ struct CallerLimit {
 };
 
 struct MinuteUsage {
-  // On the wall clock.
+  // When the minute began, on the wall clock.
   std::chrono::minutes start{};
   int64_t allowed = 0;
   int64_t refused = 0;
-  // Absent if the caller made no call, or nothing limited it.
+  // The limit is absent if the caller made no call, or nothing limited it.
   std::optional<CallerLimit> limit;
   // False if some caller was forgotten for lack of memory. The counts are then lower bounds.
   bool exact = true;
@@ -56,9 +56,9 @@ struct CallerUsage {
   std::string name;
   // A key's label, or a descriptor's rule. May be empty.
   std::string label;
-  // Keys only: as the policy has it, whatever an override says. May be empty.
+  // A key's plan in the policy, whatever an override says. May be empty.
   std::string plan;
-  // The latest.
+  // The limit at the caller's latest call.
   std::optional<CallerLimit> limit;
   int64_t allowed = 0;
   int64_t refused = 0;
@@ -67,16 +67,16 @@ struct CallerUsage {
 struct TopQuery {
   enum class Order : uint8_t { kCalls, kRefused };
 
-  // Empty for all.
+  // An empty domain means all of them.
   std::string domain;
-  // Counting the current one. At most kHistoryMinutes.
+  // How far back to look, counting the current minute. At most kHistoryMinutes.
   int minutes = kHistoryMinutes;
   size_t count = 20;
   // kRefused leaves out callers that were never refused.
   Order order = Order::kCalls;
 };
 
-// The start of the digest in hex: how a key appears to operators.
+// Returns the start of the digest in hex, which is how a key appears to operators.
 std::string Fingerprint(const Digest& digest);
 
 // A fingerprint that somebody typed, ready to be compared with many digests.
@@ -84,7 +84,7 @@ class TypedFingerprint {
  public:
   explicit TypedFingerprint(std::string_view text);
 
-  // Always false if the text was no fingerprint.
+  // Whether the text is the fingerprint of `digest`.
   bool Names(const Digest& digest) const;
 
  private:

@@ -29,8 +29,8 @@ struct UsageEntry {
 
   bool empty() const { return allowed == 0 && refused == 0; }
 
-  // How much it is worth keeping. Refusals count most, except that a single call is worth least
-  // whatever its verdict: a flood of invented keys is usually refused too.
+  // Returns how much the entry is worth keeping. Refusals count most, except that a single call is
+  // worth least whatever its verdict: a flood of invented keys is usually refused too.
   uint64_t Worth() const {
     constexpr uint64_t kRefusalWorth = 16;
     const uint64_t calls = uint64_t{allowed} + refused;
@@ -54,7 +54,7 @@ class UsageTable {
   static constexpr size_t kWays = 8;
   using Set = std::array<UsageEntry, kWays>;
 
-  // Rounded down to whole sets, but at least one.
+  // `bytes` is rounded down to whole sets, but there is at least one.
   explicit UsageTable(size_t bytes);
   UsageTable(const UsageTable&) = delete;
   UsageTable& operator=(const UsageTable&) = delete;
@@ -64,10 +64,10 @@ class UsageTable {
   void Add(const UsageEntry& calls);
   void Flush();
 
-  // Without the pending calls.
+  // Returns the sets, which lack the calls added since the last Flush.
   std::span<const Set> sets() const { return sets_; }
   bool empty() const { return empty_; }
-  // Entries that gave up their place.
+  // Returns how many entries have given up their place.
   int64_t displaced() const { return displaced_; }
 
  private:

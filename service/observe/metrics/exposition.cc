@@ -1,14 +1,11 @@
 #include "service/observe/metrics/exposition.h"
 
-#include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
 #include <limits>
 #include <sstream>
 #include <utility>
-#include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "service/base/text.h"
 
@@ -17,53 +14,43 @@ namespace penstock {
 using prometheus::ClientMetric;
 using prometheus::MetricType;
 
-struct Exposition::Families {
-  ClientMetric& Series(MetricType type, std::string_view name, std::string_view help,
-                       Labels labels) {
-    const auto [place, is_new_family] = family_places.try_emplace(name, all.size());
-    if (is_new_family) {
-      all.push_back({.name = std::string(name), .help = std::string(help), .type = type});
-    }
-    ClientMetric series;
-    std::string key = absl::StrCat(place->second);
-    for (const Label& label : labels) {
-      if (label.value.empty()) continue;
-      series.label.push_back({.name = std::string(label.name), .value = ValidUtf8(label.value)});
-      // No valid UTF-8 has this byte.
-      absl::StrAppend(&key, "\xff", label.name, "=", series.label.back().value);
-    }
-    std::vector<ClientMetric>& family = all[place->second].metric;
-    const auto [index, is_new] = series_places.try_emplace(std::move(key), family.size());
-    if (is_new) family.push_back(std::move(series));
-    return family[index->second];
+ClientMetric& Exposition::Series(MetricType type, std::string_view name, std::string_view help,
+                                 Labels labels) {
+  const auto [place, is_new_family] = family_indexes_.try_emplace(name, families_.size());
+  if (is_new_family) {
+    families_.push_back({.name = std::string(name), .help = std::string(help), .type = type});
   }
-
-  std::vector<prometheus::MetricFamily> all;
-  absl::flat_hash_map<std::string, size_t> family_places;
-  absl::flat_hash_map<std::string, size_t> series_places;
-};
-
-Exposition::Exposition() : families_(std::make_unique<Families>()) {}
-
-Exposition::~Exposition() = default;
+  ClientMetric series;
+  std::string key = absl::StrCat(place->second);
+  for (const Label& label : labels) {
+    if (label.value.empty()) continue;
+    series.label.push_back({.name = std::string(label.name), .value = ValidUtf8(label.value)});
+    // No valid UTF-8 has this byte.
+    absl::StrAppend(&key, "\xff", label.name, "=", series.label.back().value);
+  }
+  std::vector<ClientMetric>& family = families_[place->second].metric;
+  const auto [index, is_new] = series_indexes_.try_emplace(std::move(key), family.size());
+  if (is_new) family.push_back(std::move(series));
+  return family[index->second];
+}
 
 void Exposition::Counter(std::string_view name, std::string_view help, Labels labels,
                          double value) {
-  families_->Series(MetricType::Counter, name, help, labels).counter.value += value;
+  Series(MetricType::Counter, name, help, labels).counter.value += value;
 }
 
 void Exposition::Gauge(std::string_view name, std::string_view help, Labels labels, double value) {
-  families_->Series(MetricType::Gauge, name, help, labels).gauge.value += value;
+  Series(MetricType::Gauge, name, help, labels).gauge.value += value;
 }
 
 void Exposition::Untyped(std::string_view name, std::string_view help, Labels labels,
                          double value) {
-  families_->Series(MetricType::Untyped, name, help, labels).untyped.value += value;
+  Series(MetricType::Untyped, name, help, labels).untyped.value += value;
 }
 
 void Exposition::Histogram(std::string_view name, std::string_view help, Labels labels,
                            const Distribution& distribution) {
-  auto& histogram = families_->Series(MetricType::Histogram, name, help, labels).histogram;
+  auto& histogram = Series(MetricType::Histogram, name, help, labels).histogram;
   histogram.sample_sum = distribution.sum;
   for (size_t i = 0; i < distribution.counts.size(); ++i) {
     histogram.sample_count += distribution.counts[i];
@@ -76,7 +63,7 @@ void Exposition::Histogram(std::string_view name, std::string_view help, Labels 
 
 std::string Exposition::Text() const {
   std::ostringstream text;
-  prometheus::TextSerializer().Serialize(text, families_->all);
+  prometheus::TextSerializer().Serialize(text, families_);
   return std::move(text).str();
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <prometheus/metric_family.h>
+
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "service/base/metric_sink.h"
 
 namespace penstock {
@@ -14,16 +17,13 @@ namespace penstock {
 // labels are summed, and labels with empty values left out.
 class Exposition final : public MetricSink {
  public:
-  Exposition();
-  ~Exposition();
-
   void Counter(std::string_view name, std::string_view help, Labels labels, double value) override;
   void Gauge(std::string_view name, std::string_view help, Labels labels, double value) override;
   void Untyped(std::string_view name, std::string_view help, Labels labels, double value);
 
   struct Distribution {
     std::span<const double> upper_bounds;
-    // One more than the bounds, and not cumulative.
+    // There is one more count than bounds. They are not cumulative.
     std::span<const int64_t> counts;
     double sum = 0;
   };
@@ -33,8 +33,13 @@ class Exposition final : public MetricSink {
   std::string Text() const;
 
  private:
-  struct Families;
-  std::unique_ptr<Families> families_;
+  // Returns the series with this name and these labels, which starts at zero.
+  prometheus::ClientMetric& Series(prometheus::MetricType type, std::string_view name,
+                                   std::string_view help, Labels labels);
+
+  std::vector<prometheus::MetricFamily> families_;
+  absl::flat_hash_map<std::string, size_t> family_indexes_;
+  absl::flat_hash_map<std::string, size_t> series_indexes_;
 };
 
 }  // namespace penstock

@@ -53,7 +53,7 @@ class BucketTable {
   size_t MakeRoom(Instant now);
   size_t Shrink(Instant now);
 
-  // Includes the empty entries.
+  // Returns all entries, the empty ones too.
   std::span<TableEntry> entries() { return entries_; }
   size_t size() const { return size_; }
   // Returns the number of entries that can be a home. The rest take what runs past them.

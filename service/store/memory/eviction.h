@@ -20,7 +20,7 @@ class Eviction {
  public:
   Eviction(std::span<const TableEntry> entries, Instant now);
 
-  // Call it once for each occupied entry, in order.
+  // Whether the entry stays. Call it once for each occupied entry, in order.
   bool Keeps(const TableEntry& entry);
 
   size_t kept() const { return live_ - forgotten_; }

@@ -54,7 +54,7 @@ struct alignas(ABSL_CACHELINE_SIZE) MemoryStore::Shard {
   }
 
   // Moves the bucket, if there is one, into a default one, and returns its priority. It must be
-  // kept again before the lock is released.
+  // put back before the lock is released.
   Priority MoveOut(const Digest& id, Bucket& bucket, Instant now)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     TableEntry* entry = table.Find(id);
@@ -72,7 +72,7 @@ struct alignas(ABSL_CACHELINE_SIZE) MemoryStore::Shard {
 
   absl::Mutex mutex;
   BucketTable table ABSL_GUARDED_BY(mutex);
-  // The last time that its buckets were shown.
+  // The latest time that the shard's buckets have seen.
   Instant latest ABSL_GUARDED_BY(mutex);
   // Whether any entry is new or changed, and whether any is being written.
   bool has_changed ABSL_GUARDED_BY(mutex) = false;
@@ -165,18 +165,18 @@ void MemoryStore::SettleLocked(Transaction& transaction,
     if (buckets[i] != &loaded[i]) continue;
     const Priority priority = PriorityAfter(charges[i], transaction.outcomes[i], priorities[i]);
     shards[i]->MarkChanged(
-        Keep(*shards[i], charges[i].bucket, std::move(loaded[i]), priority, now));
+        PutLocked(*shards[i], charges[i].bucket, std::move(loaded[i]), priority, now));
   }
   for (Shard* shard : locked) {
     shard->latest = now;
-    Account(*shard);
+    ReportSize(*shard);
     shard->mutex.unlock();
   }
 }
 
 // Returns the bucket's entry, or null if it is fresh and had none.
-TableEntry* MemoryStore::Keep(Shard& shard, const Digest& id, Bucket&& bucket, Priority priority,
-                              Instant now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+TableEntry* MemoryStore::PutLocked(Shard& shard, const Digest& id, Bucket&& bucket,
+                                   Priority priority, Instant now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   BucketTable& table = shard.table;
   TableEntry* entry = table.Find(id);
   if (entry == nullptr) {
@@ -205,9 +205,9 @@ void MemoryStore::Update(const Digest& id,
     Bucket bucket;
     Priority priority = shard.MoveOut(id, bucket, now);
     const bool changed = change(bucket, priority, now);
-    TableEntry* entry = Keep(shard, id, std::move(bucket), priority, now);
+    TableEntry* entry = PutLocked(shard, id, std::move(bucket), priority, now);
     if (changed) shard.MarkChanged(entry);
-    Account(shard);
+    ReportSize(shard);
   }
   Reclaim();
 }
@@ -224,7 +224,7 @@ void MemoryStore::Reserve(size_t buckets) {
   for (const auto& shard : shards_) {
     const absl::MutexLock lock(shard->mutex);
     shard->table.Reserve(buckets / shards_.size(), max_bytes_ / shards_.size());
-    Account(*shard);
+    ReportSize(*shard);
   }
 }
 
@@ -235,10 +235,11 @@ void MemoryStore::Restore(std::span<SavedBucket> buckets) ABSL_NO_THREAD_SAFETY_
   for (SavedBucket& saved : buckets) {
     Shard& shard = ShardOf(saved.id);
     const absl::MutexLock lock(shard.mutex);
-    if (TableEntry* entry = Keep(shard, saved.id, std::move(saved.bucket), saved.priority, now)) {
+    if (TableEntry* entry =
+            PutLocked(shard, saved.id, std::move(saved.bucket), saved.priority, now)) {
       entry->set_save_state(SaveState::kSaved);
     }
-    Account(shard);
+    ReportSize(shard);
   }
   Reclaim();
 }
@@ -292,7 +293,7 @@ void MemoryStore::MarkChanged(const Digest& id, bool emptied) {
   // The mark of an emptied bucket is not worth forgetting a live one for.
   if (entry == nullptr && emptied && (!shard.table.IsFull() || MayGrow(shard))) {
     entry = &shard.table.Insert(id, shard.ReadClock(clock_));
-    Account(shard);
+    ReportSize(shard);
   }
   if (entry == nullptr) return;
   entry->set_save_state(SaveState::kChanged);
@@ -310,7 +311,7 @@ void MemoryStore::Sweep(size_t shard_index) {
   Shard& shard = *shards_[shard_index];
   const absl::MutexLock lock(shard.mutex);
   shard.table.Sweep(shard.ReadClock(clock_));
-  Account(shard);
+  ReportSize(shard);
 }
 
 MemoryStore::Stats MemoryStore::stats() const {
@@ -323,7 +324,7 @@ MemoryStore::Stats MemoryStore::stats() const {
   return stats;
 }
 
-void MemoryStore::Account(Shard& shard) {
+void MemoryStore::ReportSize(Shard& shard) {
   shard.mutex.AssertHeld();
   const int64_t change = static_cast<int64_t>(shard.table.bytes()) - shard.reported_bytes;
   if (std::abs(change) <= report_step_bytes_) return;
@@ -344,7 +345,7 @@ void MemoryStore::Reclaim() ABSL_NO_THREAD_SAFETY_ANALYSIS {
     }
     const absl::MutexLock lock(largest->mutex);
     evictions_ += static_cast<int64_t>(largest->table.Shrink(largest->ReadClock(clock_)));
-    Account(*largest);
+    ReportSize(*largest);
   }
 }
 

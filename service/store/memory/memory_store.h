@@ -45,7 +45,8 @@ class MemoryStore final : public Store {
 
   void Apply(Transaction& transaction, Done done) override;
 
-  // Settles each in turn. Together they overlap their cache misses, and read the clock once.
+  // Settles each transaction in turn. Together they overlap their cache misses, and read the clock
+  // once.
   void ApplyAll(std::span<Transaction* const> transactions);
 
   // Lets `change` read and change one bucket and its priority, under the shard's lock. An absent
@@ -93,9 +94,10 @@ class MemoryStore final : public Store {
   Shard& ShardOf(const Digest& id) const;
   void Prefetch(std::span<Transaction* const> transactions) const;
   void SettleLocked(Transaction& transaction, Instant& now);
-  TableEntry* Keep(Shard& shard, const Digest& id, Bucket&& bucket, Priority priority, Instant now);
+  TableEntry* PutLocked(Shard& shard, const Digest& id, Bucket&& bucket, Priority priority,
+                        Instant now);
   bool MayGrow(const Shard& shard) const;
-  void Account(Shard& shard);
+  void ReportSize(Shard& shard);
   void Reclaim();
 
   const Clock& clock_;

@@ -6,7 +6,7 @@
 namespace penstock {
 namespace {
 
-// Enough to overlap their fetches, and few enough that the calls stay in the cache.
+// So many calls are enough to overlap their fetches, and few enough to stay in the cache.
 constexpr size_t kMaxWaiting = 16;
 
 }  // namespace

@@ -8,9 +8,9 @@
 
 namespace penstock {
 
-// One loop's way to the memory store. A bucket is seldom in the CPU's cache, so
-// this gathers a few calls, fetches all their buckets at once, and settles them.
-// None waits past the end of the loop's turn.
+// Applies one event loop's transactions to the memory store. A bucket is seldom in the CPU's cache,
+// so this gathers a few calls, fetches all their buckets at once, and settles them. None waits past
+// the end of the loop's turn.
 class PrefetchingStore final : public Store {
  public:
   PrefetchingStore(EventLoop& loop, MemoryStore& memory)
@@ -24,7 +24,7 @@ class PrefetchingStore final : public Store {
   MemoryStore& memory_;
   Timer end_of_turn_;
   std::vector<Transaction*> waiting_;
-  // One for each.
+  // One for each waiting transaction.
   std::vector<Done> callbacks_;
   bool settling_ = false;
 };
