@@ -114,13 +114,15 @@ size_t BucketTable::MakeRoom(Instant now) {
 }
 
 size_t BucketTable::Shrink(Instant now) {
-  // A smaller gain is not worth a rebuild.
-  constexpr size_t kLeastSlackShare = 16;
+  // Where most of the memory is on the heap, forgetting buckets frees it without a new table.
+  const bool is_mostly_heap = heap_bytes_ > bytes() / 2;
+  const size_t least_slack = homes_ / (is_mostly_heap ? 4 : 16);
   if (const size_t homes = HomesFor(CountNeeded(now), kShrunkLoadPercent);
-      homes < homes_ - (homes_ / kLeastSlackShare)) {
+      homes + least_slack < homes_) {
     DropUnneeded(homes, now);
     return 0;
   }
+  if (is_mostly_heap) return MakeRoom(now);
   Eviction eviction(entries_, now);
   Rebuild(std::min<size_t>(homes_, HomesFor(eviction.kept(), kShrunkLoadPercent)),
           [&](const TableEntry& entry) { return eviction.Keeps(entry); });

@@ -14,7 +14,7 @@
 
 namespace penstock {
 
-// One shard's buckets. Not thread-safe, except for Prefetch and homes.
+// One shard's buckets. Not thread-safe, except for Prefetch.
 //
 // It is not absl::flat_hash_map because that doubles: its 41 bytes an entry cost 47 to 94 a key.
 // This table grows by a fifth and stays at 47 to 57.

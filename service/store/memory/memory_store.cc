@@ -53,16 +53,6 @@ struct alignas(ABSL_CACHELINE_SIZE) MemoryStore::Shard {
     return latest.steady > now.steady || latest.wall > now.wall;
   }
 
-  // Moves the bucket, if there is one, into a default one, and returns its priority. It must be
-  // put back before the lock is released.
-  Priority MoveOut(const Digest& id, Bucket& bucket, Instant now)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
-    TableEntry* entry = table.Find(id);
-    if (entry == nullptr) return {};
-    entry->MoveTo(bucket);
-    return entry->IsFresh(now) ? Priority() : entry->priority();
-  }
-
   // `entry` may be null.
   void MarkChanged(TableEntry* entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex) {
     if (entry == nullptr) return;
@@ -79,6 +69,24 @@ struct alignas(ABSL_CACHELINE_SIZE) MemoryStore::Shard {
   bool is_writing ABSL_GUARDED_BY(mutex) = false;
   int64_t reported_bytes ABSL_GUARDED_BY(mutex) = 0;
   int64_t reported_homes ABSL_GUARDED_BY(mutex) = 0;
+};
+
+// A bucket that is out of its table, while its shard is locked. It must be put back.
+struct MemoryStore::Loaded {
+  explicit Loaded(Shard& owner) : shard(&owner) {}
+
+  void Load(const Digest& id, Instant now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    entry = shard->table.Find(id);
+    if (entry == nullptr) return;
+    entry->MoveTo(bucket);
+    if (!entry->IsFresh(now)) priority = entry->priority();
+  }
+
+  Shard* shard;
+  // Null if the table has no entry for the bucket.
+  TableEntry* entry = nullptr;
+  Priority priority;
+  Bucket bucket;
 };
 
 MemoryStore::MemoryStore(const Clock& clock, size_t max_bytes)
@@ -131,13 +139,17 @@ void MemoryStore::Prefetch(std::span<Transaction* const> transactions) const
 void MemoryStore::SettleLocked(Transaction& transaction,
                                Instant& now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
   const std::span<const Charge> charges = transaction.charges;
-  PerCharge<Shard*> shards;
-  for (const Charge& charge : charges) shards.push_back(&ShardOf(charge.bucket));
-
+  PerCharge<Loaded> loaded;
   // Locking in order of address rules out deadlock.
-  PerCharge<Shard*> locked = shards;
-  std::ranges::sort(locked);
-  locked.erase(std::ranges::unique(locked).begin(), locked.end());
+  PerCharge<Shard*> locked;
+  for (const Charge& charge : charges) {
+    Shard* shard = loaded.emplace_back(ShardOf(charge.bucket)).shard;
+    if (std::ranges::count(locked, shard) > 0) continue;
+    locked.push_back(shard);
+    for (size_t i = locked.size() - 1; i > 0 && locked[i - 1] > locked[i]; --i) {
+      std::swap(locked[i - 1], locked[i]);
+    }
+  }
   for (Shard* shard : locked) shard->mutex.lock();
 
   // Another thread may have come with a later time, and no bucket must see time go back.
@@ -145,15 +157,12 @@ void MemoryStore::SettleLocked(Transaction& transaction,
     if (shard->IsPast(now)) now = clock_.Now();
   }
 
-  PerCharge<Bucket> loaded(charges.size());
-  PerCharge<Priority> priorities(charges.size());
   PerCharge<Bucket*> buckets;
   for (size_t i = 0; i < charges.size(); ++i) {
     size_t first = 0;
     while (charges[first].bucket != charges[i].bucket) ++first;
-    buckets.push_back(&loaded[first]);
-    if (first != i) continue;
-    priorities[i] = shards[i]->MoveOut(charges[i].bucket, loaded[i], now);
+    buckets.push_back(&loaded[first].bucket);
+    if (first == i) loaded[i].Load(charges[i].bucket, now);
   }
 
   transaction.status = absl::OkStatus();
@@ -161,11 +170,14 @@ void MemoryStore::SettleLocked(Transaction& transaction,
   transaction.outcomes.resize(charges.size());
   transaction.admitted = Settle(charges, buckets, now, transaction.outcomes);
 
-  for (size_t i = 0; i < charges.size(); ++i) {
-    if (buckets[i] != &loaded[i]) continue;
-    const Priority priority = PriorityAfter(charges[i], transaction.outcomes[i], priorities[i]);
-    shards[i]->MarkChanged(
-        PutLocked(*shards[i], charges[i].bucket, std::move(loaded[i]), priority, now));
+  // New buckets come last, because adding one moves the entries of the others.
+  for (const bool is_new : {false, true}) {
+    for (size_t i = 0; i < charges.size(); ++i) {
+      Loaded& one = loaded[i];
+      if (buckets[i] != &one.bucket || (one.entry == nullptr) != is_new) continue;
+      one.priority = PriorityAfter(charges[i], transaction.outcomes[i], one.priority);
+      one.shard->MarkChanged(PutBack(charges[i].bucket, one, now));
+    }
   }
   for (Shard* shard : locked) {
     shard->latest = now;
@@ -175,16 +187,17 @@ void MemoryStore::SettleLocked(Transaction& transaction,
 }
 
 // Returns the bucket's entry, or null if it is fresh and had none.
-TableEntry* MemoryStore::PutLocked(Shard& shard, const Digest& id, Bucket&& bucket,
-                                   Priority priority, Instant now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
-  BucketTable& table = shard.table;
-  TableEntry* entry = table.Find(id);
+TableEntry* MemoryStore::PutBack(const Digest& id, Loaded& loaded,
+                                 Instant now) ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  BucketTable& table = loaded.shard->table;
+  TableEntry* entry = loaded.entry;
   if (entry == nullptr) {
-    if (IsFresh(bucket, now)) return nullptr;
-    if (table.IsFull() && !MayGrow(shard)) evictions_ += static_cast<int64_t>(table.MakeRoom(now));
+    if (IsFresh(loaded.bucket, now)) return nullptr;
+    if (table.IsFull() && !MayGrow(*loaded.shard))
+      evictions_ += static_cast<int64_t>(table.MakeRoom(now));
     entry = &table.Insert(id, now);
   }
-  table.Put(*entry, std::move(bucket), priority);
+  table.Put(*entry, std::move(loaded.bucket), loaded.priority);
   return entry;
 }
 
@@ -202,10 +215,10 @@ void MemoryStore::Update(const Digest& id,
   {
     const absl::MutexLock lock(shard.mutex);
     const Instant now = shard.ReadClock(clock_);
-    Bucket bucket;
-    Priority priority = shard.MoveOut(id, bucket, now);
-    const bool changed = change(bucket, priority, now);
-    TableEntry* entry = PutLocked(shard, id, std::move(bucket), priority, now);
+    Loaded loaded(shard);
+    loaded.Load(id, now);
+    const bool changed = change(loaded.bucket, loaded.priority, now);
+    TableEntry* entry = PutBack(id, loaded, now);
     if (changed) shard.MarkChanged(entry);
     ReportSize(shard);
   }
@@ -235,10 +248,12 @@ void MemoryStore::Restore(std::span<SavedBucket> buckets) ABSL_NO_THREAD_SAFETY_
   for (SavedBucket& saved : buckets) {
     Shard& shard = ShardOf(saved.id);
     const absl::MutexLock lock(shard.mutex);
-    if (TableEntry* entry =
-            PutLocked(shard, saved.id, std::move(saved.bucket), saved.priority, now)) {
+    Loaded loaded(shard);
+    loaded.entry = shard.table.Find(saved.id);
+    loaded.bucket = std::move(saved.bucket);
+    loaded.priority = saved.priority;
+    if (TableEntry* entry = PutBack(saved.id, loaded, now))
       entry->set_save_state(SaveState::kSaved);
-    }
     ReportSize(shard);
   }
   Reclaim();
@@ -334,14 +349,17 @@ void MemoryStore::ReportSize(Shard& shard) {
   homes_ += homes - std::exchange(shard.reported_homes, homes);
 }
 
-// The table gives its homes without the lock.
-void MemoryStore::Reclaim() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+void MemoryStore::Reclaim() {
   for (int step = 0;
        step < kMostShrunkAtOnce && bytes_.load(std::memory_order_relaxed) > max_bytes_; ++step) {
     Shard* largest = nullptr;
+    size_t most = 0;
     for (int i = 0; i < kShrinkCandidates; ++i) {
       Shard* shard = shards_[next_to_reclaim_++ % shards_.size()].get();
-      if (largest == nullptr || shard->table.homes() > largest->table.homes()) largest = shard;
+      const absl::MutexLock lock(shard->mutex);
+      if (shard->table.size() < most) continue;
+      most = shard->table.size();
+      largest = shard;
     }
     const absl::MutexLock lock(largest->mutex);
     evictions_ += static_cast<int64_t>(largest->table.Shrink(largest->ReadClock(clock_)));

@@ -89,13 +89,13 @@ class MemoryStore final : public Store {
   Stats stats() const;
 
  private:
+  struct Loaded;
   struct Shard;
 
   Shard& ShardOf(const Digest& id) const;
   void Prefetch(std::span<Transaction* const> transactions) const;
   void SettleLocked(Transaction& transaction, Instant& now);
-  TableEntry* PutLocked(Shard& shard, const Digest& id, Bucket&& bucket, Priority priority,
-                        Instant now);
+  TableEntry* PutBack(const Digest& id, Loaded& loaded, Instant now);
   bool MayGrow(const Shard& shard) const;
   void ReportSize(Shard& shard);
   void Reclaim();
