@@ -37,11 +37,15 @@ cc_library(
     srcs = [
         "local_storage.cc",
         "override_book.cc",
+        "override_lines.cc",
+        "override_lines.h",
+        "shared_copy.cc",
         "shared_storage.cc",
     ],
     hdrs = [
         "override_book.h",
         "override_storage.h",
+        "shared_copy.h",
     ],
     copts = COPTS,
     deps = [
@@ -56,8 +60,10 @@ cc_library(
         "//service/state:state_dir",
         "//service/state:text_file",
         "//service/store/redis:config",
+        "//service/store/redis:map_entry",
         "//service/store/redis:shared_map",
         "//service/upgrade:overrides_v1",
+        "//service/upgrade:shared_overrides_v1",
         "@deps//:absl",
         "@deps//:protobuf",
     ],

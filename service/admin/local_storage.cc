@@ -5,11 +5,10 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
+#include "service/admin/override_lines.h"
 #include "service/admin/override_storage.h"
 #include "service/base/files.h"
 #include "service/observe/logging/logging.h"
@@ -19,34 +18,8 @@
 namespace penstock {
 namespace {
 
-constexpr std::string_view kFileName = "overrides";
+constexpr std::string_view kFileName = kLocalOverridesFile;
 constexpr int kVersion = 2;
-
-std::string LineChecksum(std::string_view key, std::string_view value) {
-  return ChecksumOf(absl::StrCat(kVersion, "\t", key, "\t", value));
-}
-
-// An empty value erases the key. The line has a newline of its own at each end, so that a
-// damaged newline cannot join it to its neighbour.
-std::string LineOf(std::string_view key, std::string_view value) {
-  return absl::StrCat("\n", LineChecksum(key, value), "\t", key, "\t", value, "\n");
-}
-
-// Applies each line of `text` whose checksum holds. Returns how many other lines have an entry.
-int ReadLines(std::string_view text, OverrideStorage::Entries& entries) {
-  int damaged = 0;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits('\t', 2));
-    if (parts.size() < 3 || parts[0] != LineChecksum(parts[1], parts[2])) {
-      damaged += parts.size() > 1 ? 1 : 0;
-    } else if (parts[2].empty()) {
-      entries.erase(parts[1]);
-    } else {
-      entries[parts[1]] = parts[2];
-    }
-  }
-  return damaged;
-}
 
 class LocalStorage final : public OverrideStorage {
  public:
@@ -57,7 +30,7 @@ class LocalStorage final : public OverrideStorage {
     if (directory_ != nullptr) {
       if (absl::Status status = Load(); !status.ok()) return status;
     }
-    on_change_(entries_);
+    on_change_({entries_.begin(), entries_.end()});
     return absl::OkStatus();
   }
 
@@ -76,7 +49,7 @@ class LocalStorage final : public OverrideStorage {
       if (!saved.ok()) return absl::UnavailableError(saved.message());
     }
     entries_ = std::move(next);
-    on_change_(entries_);
+    on_change_(changes);
     return absl::OkStatus();
   }
 
@@ -90,13 +63,13 @@ class LocalStorage final : public OverrideStorage {
     if (!text.ok()) return absl::IsNotFound(text.status()) ? absl::OkStatus() : text.status();
     const std::optional<TextFile> file = ParseTextFile(kFileName, *text);
     if (!file) {
-      const int damaged = ReadLines(*text, entries_);
+      const int damaged = ReadOverrideLines(*text, entries_);
       directory_->ReportDamage(kFileName, absl::StrCat("at least ", damaged, " overrides or bans; ",
                                                        entries_.size(), " are in force"));
     } else if (file->version == 1) {
       entries_ = ReadOverridesV1(file->body);
     } else if (file->version == kVersion) {
-      ReadLines(file->body, entries_);
+      ReadOverrideLines(file->body, entries_);
       return absl::OkStatus();
     } else {
       return absl::FailedPreconditionError(
@@ -112,7 +85,7 @@ class LocalStorage final : public OverrideStorage {
 
   absl::Status SaveAll(const Entries& entries) const {
     std::string body;
-    for (const auto& [key, value] : entries) body += LineOf(key, value);
+    for (const auto& [key, value] : entries) body += OverrideLine(key, value);
     return directory_->Write(kFileName, FrameTextFile(kFileName, {kVersion, body}));
   }
 
@@ -124,7 +97,7 @@ class LocalStorage final : public OverrideStorage {
       return absl::FailedPreconditionError("the file must be rewritten first");
     }
     std::string lines;
-    for (const auto& [key, value] : changes) lines += LineOf(key, value.value_or(""));
+    for (const auto& [key, value] : changes) lines += OverrideLine(key, value.value_or(""));
     return directory_->Extend(kFileName, lines + ChecksumLine(*text + lines));
   }
 

@@ -62,43 +62,41 @@ OverrideBook::OverrideBook(std::unique_ptr<OverrideStorage> storage, const Clock
     : clock_(clock), publish_(std::move(publish)), storage_(std::move(storage)) {}
 
 absl::Status OverrideBook::Open() {
-  return storage_->Open([this](const OverrideStorage::Entries& entries) { OnChange(entries); });
+  return storage_->Open([this](const OverrideStorage::Changes& changes) { OnChange(changes); });
 }
 
-void OverrideBook::OnChange(const OverrideStorage::Entries& entries) {
-  auto overrides = std::make_shared<Overrides>();
-  {
+void OverrideBook::OnChange(const OverrideStorage::Changes& changes) {
+  auto overrides = std::make_shared<Overrides>(*published_);
+  for (const auto& [id, stored] : changes) {
     const absl::MutexLock lock(mutex_);
-    std::erase_if(entries_, [&entries](const auto& old) {
-      const auto now = entries.find(old.first);
-      return now == entries.end() || now->second != old.second.stored;
-    });
-    for (const auto& [id, stored] : entries) {
-      if (entries_.contains(id)) continue;
-      if (absl::StatusOr<Record> record = Decode(stored); record.ok()) {
-        entries_[id] = {.stored = stored, .record = *std::move(record)};
-      } else {
-        LOG(ERROR) << "A stored override cannot be read, and is not in force" << Field("id", id)
-                   << Field("error", record.status().message());
-      }
+    if (const auto old = records_.extract(id)) {
+      (*overrides)[old.mapped().written->domain()].erase(old.mapped().key);
     }
-    for (const auto& [id, entry] : entries_) {
-      (*overrides)[entry.record.written->domain()][entry.record.key] = entry.record.effect;
+    if (!stored) continue;
+    if (absl::StatusOr<Record> record = Decode(*stored); record.ok()) {
+      (*overrides)[record->written->domain()][record->key] = record->effect;
+      records_[id] = *std::move(record);
+    } else {
+      LOG(ERROR) << "A stored override cannot be read, and is not in force" << Field("id", id)
+                 << Field("error", record.status().message());
     }
   }
-  publish_(std::move(overrides));
+  // A domain without overrides costs its calls no lookup.
+  absl::erase_if(*overrides, [](const auto& domain) { return domain.second.empty(); });
+  published_ = std::move(overrides);
+  publish_(published_);
 }
 
-bool OverrideBook::InForce(const Entry& entry) const {
-  return clock_.Now().wall < entry.record.effect.expires_at;
+bool OverrideBook::InForce(const Record& record) const {
+  return clock_.Now().wall < record.effect.expires_at;
 }
 
 absl::Status OverrideBook::MakeRoom(const std::string& id,
                                     OverrideStorage::Changes& changes) const {
   const absl::MutexLock lock(mutex_);
-  if (entries_.size() < kMaxOverrides || entries_.contains(id)) return absl::OkStatus();
-  for (const auto& [other, entry] : entries_) {
-    if (!InForce(entry) && changes.size() < kMostSwept) changes[other] = std::nullopt;
+  if (records_.size() < kMaxOverrides || records_.contains(id)) return absl::OkStatus();
+  for (const auto& [other, record] : records_) {
+    if (!InForce(record) && changes.size() < kMostSwept) changes[other] = std::nullopt;
   }
   if (!changes.empty()) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
@@ -127,15 +125,15 @@ absl::Status OverrideBook::Clear(std::string_view domain, const Digest& key) {
 std::shared_ptr<const v1::KeyOverride> OverrideBook::Find(std::string_view domain,
                                                           const Digest& key) const {
   const absl::MutexLock lock(mutex_);
-  const auto entry = entries_.find(IdOf(domain, key));
-  return entry != entries_.end() && InForce(entry->second) ? entry->second.record.written : nullptr;
+  const auto entry = records_.find(IdOf(domain, key));
+  return entry != records_.end() && InForce(entry->second) ? entry->second.written : nullptr;
 }
 
 std::vector<OverrideBook::Record> OverrideBook::List() const {
   const absl::MutexLock lock(mutex_);
   std::vector<Record> records;
-  for (const auto& [id, entry] : entries_) {
-    if (InForce(entry)) records.push_back(entry.record);
+  for (const auto& [id, record] : records_) {
+    if (InForce(record)) records.push_back(record);
   }
   return records;
 }

@@ -52,13 +52,8 @@ class OverrideBook {
   std::vector<Record> List() const;
 
  private:
-  struct Entry {
-    std::string stored;
-    Record record;
-  };
-
-  void OnChange(const OverrideStorage::Entries& entries);
-  bool InForce(const Entry& entry) const;
+  void OnChange(const OverrideStorage::Changes& changes);
+  bool InForce(const Record& record) const;
   absl::Status MakeRoom(const std::string& id, OverrideStorage::Changes& changes) const;
 
   const Clock& clock_;
@@ -66,7 +61,9 @@ class OverrideBook {
   // Held across a write, during which OnChange takes `mutex_`.
   absl::Mutex write_mutex_;
   mutable absl::Mutex mutex_;
-  std::map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Record> records_ ABSL_GUARDED_BY(mutex_);
+  // Only OnChange uses this.
+  std::shared_ptr<const Overrides> published_ = std::make_shared<Overrides>();
   // Last, because it calls OnChange until it is destroyed.
   std::unique_ptr<OverrideStorage> storage_;
 };

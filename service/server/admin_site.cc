@@ -14,10 +14,19 @@ AdminSite::AdminSite(const ServeOptions& options, Workers& workers, const Clock&
     : options_(options),
       workers_(workers),
       clock_(clock),
-      overrides_(store ? SharedOverrideStorage(*store) : LocalOverrideStorage(state_dir), clock,
-                 [&workers](std::shared_ptr<const Overrides> overrides) {
-                   workers.SetOverrides(std::move(overrides));
-                 }) {}
+      local_dir_(store ? nullptr : state_dir),
+      overrides_(
+          store ? SharedOverrideStorage(*store, state_dir, clock) : LocalOverrideStorage(state_dir),
+          clock, [&workers](std::shared_ptr<const Overrides> overrides) {
+            workers.SetOverrides(std::move(overrides));
+          }) {}
+
+absl::Status AdminSite::LoadOverrides() {
+  if (local_dir_ != nullptr) {
+    if (absl::Status moved = KeepSharedOverridesLocally(*local_dir_); !moved.ok()) return moved;
+  }
+  return overrides_.Open();
+}
 
 absl::StatusOr<std::string> AdminSite::Listen(EventLoop& main_loop, const Telemetry& telemetry) {
   const bool is_default = options_.admin.empty();

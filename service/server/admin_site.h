@@ -21,7 +21,7 @@ class AdminSite {
             const StateDir* state_dir, const std::optional<RedisConfig>& store);
 
   // Call it before any port opens, so that no call is decided without them.
-  absl::Status LoadOverrides() { return overrides_.Open(); }
+  absl::Status LoadOverrides();
 
   // Gives the address that was bound, or "off".
   absl::StatusOr<std::string> Listen(EventLoop& main_loop, const Telemetry& telemetry);
@@ -30,6 +30,8 @@ class AdminSite {
   const ServeOptions& options_;
   Workers& workers_;
   const Clock& clock_;
+  // The state directory, if the overrides live there.
+  const StateDir* const local_dir_;
   OverrideBook overrides_;
   std::unique_ptr<AdminListener> listener_;
 };

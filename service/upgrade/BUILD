@@ -23,3 +23,16 @@ cc_library(
         "@deps//:protobuf",
     ],
 )
+
+cc_library(
+    name = "shared_overrides_v1",
+    srcs = ["shared_overrides_v1.cc"],
+    hdrs = ["shared_overrides_v1.h"],
+    deps = [
+        "//service/base:event_loop",
+        "//service/store/redis:config",
+        "//service/store/redis:map_entry",
+        "//service/store/redis:router",
+        "@deps//:absl",
+    ],
+)

@@ -10,3 +10,14 @@ unit_test(
         "//service/rules:limit_syntax",
     ],
 )
+
+unit_test(
+    name = "shared_copy_test",
+    srcs = ["shared_copy_test.cc"],
+    deps = [
+        "//service/admin:overrides",
+        "//service/base:files",
+        "//service/state:text_file",
+        "@deps//:absl",
+    ],
+)

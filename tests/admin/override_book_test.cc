@@ -95,6 +95,15 @@ TEST_F(OverrideBookTest, KeepsAnyTextAcrossARestart) {
   EXPECT_TRUE(published_->empty());
 }
 
+TEST_F(OverrideBookTest, PublishesAChangeWithoutCopyingOrAlteringTheRest) {
+  ASSERT_TRUE(RestartOn(Sample()).ok());
+  const std::shared_ptr<const Overrides> before = published_;
+  ASSERT_TRUE(book_->Set(Ban("a")).ok());
+  EXPECT_EQ(published_->at("api").at(Digest::Of("a")).kind, Override::Kind::kBan);
+  EXPECT_EQ(before->at("api").at(Digest::Of("a")).plan, "pro");
+  EXPECT_EQ(&published_->at("api").at(Digest::Of("b")), &before->at("api").at(Digest::Of("b")));
+}
+
 TEST_F(OverrideBookTest, PassesOverWhatHasExpired) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
   clock_.Advance(std::chrono::hours(1) - Micros(1));

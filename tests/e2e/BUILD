@@ -16,6 +16,7 @@ filegroup(
 )
 
 MORE_DATA = {
+    "shared_overrides_test.py": ["//tests/upgrade:shared_overrides_v1"],
     "dashboard_test.py": [
         "browser.py",
         "//tests/observe:dashboard_demo",

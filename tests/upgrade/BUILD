@@ -1,5 +1,7 @@
 load("//bazel:defs.bzl", "unit_test")
 
+exports_files(["shared_overrides_v1"])
+
 unit_test(
     name = "overrides_file_test",
     srcs = ["overrides_file_test.cc"],

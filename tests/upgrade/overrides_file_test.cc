@@ -37,7 +37,14 @@ class OverridesFileTest : public testing::Test {
 
   Entries Restart() {
     storage_ = LocalOverrideStorage(directory_.get());
-    EXPECT_TRUE(storage_->Open([this](const Entries& entries) { entries_ = entries; }).ok());
+    entries_.clear();
+    const auto apply = [this](const OverrideStorage::Changes& changes) {
+      for (const auto& [key, value] : changes) {
+        entries_.erase(key);
+        if (value) entries_[key] = *value;
+      }
+    };
+    EXPECT_TRUE(storage_->Open(apply).ok());
     return entries_;
   }
 

@@ -51,7 +51,10 @@ cc_library(
         "reply.h",
         "router.h",
     ],
-    visibility = ["//tests/store/redis:__pkg__"],
+    visibility = [
+        "//service/upgrade:__pkg__",
+        "//tests/store/redis:__pkg__",
+    ],
     deps = [
         ":config",
         ":tls",
@@ -154,15 +157,23 @@ cc_library(
 )
 
 cc_library(
+    name = "map_entry",
+    srcs = ["map_entry.cc"],
+    hdrs = ["map_entry.h"],
+    deps = ["@deps//:absl"],
+)
+
+cc_library(
     name = "shared_map",
     srcs = ["shared_map.cc"],
     hdrs = ["shared_map.h"],
     deps = [
         ":config",
+        ":map_entry",
         ":router",
         ":scripts",
+        "//service/base:clock",
         "//service/base:event_loop",
         "@deps//:absl",
-        "@deps//:hiredis",
     ],
 )

@@ -1,13 +1,15 @@
 #include "service/store/redis/shared_map.h"
 
-#include <hiredis/hiredis.h>
-
+#include <algorithm>
 #include <deque>
-#include <optional>
+#include <functional>
+#include <set>
+#include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
-#include "absl/strings/numbers.h"
+#include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
 #include "service/store/redis/router.h"
 #include "service/store/redis/scripts.h"
@@ -16,131 +18,230 @@ namespace penstock {
 namespace {
 
 constexpr Micros kPollInterval = std::chrono::milliseconds(250);
-// An instance that has been cut off for longer may restore an entry that was erased.
-constexpr Micros kErasuresKept = std::chrono::days(7);
 constexpr size_t kMaxQueuedWrites = 1024;
-
-// Fields and values are as shared_map.lua describes them.
-using Hash = std::map<std::string, std::string>;
-constexpr std::string_view kNewStamp = "0000000000000000";
-
-Micros StampOf(std::string_view value) {
-  int64_t stamp = 0;
-  return Micros(absl::SimpleAtoi(value.substr(0, kNewStamp.size()), &stamp) ? stamp : 0);
-}
-
-bool IsLive(std::string_view value) {
-  return value.size() > kNewStamp.size() && value[kNewStamp.size()] == '+';
-}
-
-absl::Status Unavailable(std::string_view problem) {
-  return absl::UnavailableError(absl::StrCat("the shared store is unavailable: ", problem));
-}
+// Keeps a script, which holds up the whole store, to about a millisecond.
+constexpr size_t kMostRestoredAtOnce = 100;
+// The stamp of this key's entry is the floor: erasures below it are forgotten.
+constexpr const char* kFloorKey = "floor";
 
 }  // namespace
 
-// Has at most one call out: the next write, or else a poll, with whatever the store has lost.
+// Has at most one call out. In order of urgency that is: the next page of the whole map, entries
+// that the store lacks, the next write, or a poll. shared_map.lua describes the call.
 class SharedMap::Replica {
  public:
-  Replica(EventLoop& loop, RedisConfig config, const std::string& name, OnChange on_change)
-      : on_change_(std::move(on_change)),
+  Replica(EventLoop& loop, RedisConfig config, std::string name, const Clock& clock,
+          MapEntries copy, Callbacks callbacks)
+      : name_(std::move(name)),
+        clock_(clock),
+        callbacks_(std::move(callbacks)),
         router_(loop, std::move(config), embedded::kSharedMapLua),
-        key_(absl::StrCat(router_.keyspace().prefix(0), "map:", name)),
-        next_(loop, [this] { Next(); }) {
-    call_.on_end = [this](SendResult /*result*/, const redisReply* reply) { OnEnd(reply); };
+        next_(loop, [this] { SendNext(); }),
+        entries_(std::move(copy)) {
+    for (const auto& [key, entry] : entries_) latest_ = std::max(latest_, entry.stamp);
+    latest_when_alike_ = latest_;
+    call_.on_end = [this](SendResult /*result*/, const redisReply* reply) {
+      if (reply == nullptr) return OnFailure();
+      const Parts parts = ElementsOf(*reply);
+      if (!parts.empty() && parts.size() != 4) return OnFailure();
+      OnReply(parts);
+    };
     next_.StartAtEndOfTurn();
   }
 
-  void Write(std::string field, std::string value, Done done) {
+  void Write(std::string key, std::optional<std::string> value, Done done) {
     if (writes_.size() < kMaxQueuedWrites) {
-      writes_.push_back({std::move(field), std::move(value), std::move(done)});
+      writes_.push_back({std::move(key), std::move(value), std::move(done)});
     } else {
       turned_away_.push_back(std::move(done));
     }
     next_.StartAtEndOfTurn();
   }
 
+  void Import(const MapEntries& writes) {
+    for (const auto& [key, entry] : writes) {
+      const auto held = entries_.find(key);
+      if (entry.stamp <= (held != entries_.end() ? held->second.stamp : Floor() - 1)) continue;
+      Put(key, entry);
+      unconfirmed_.insert(key);
+    }
+    ShowChanges();
+    next_.StartAtEndOfTurn();
+  }
+
+  const MapEntries& entries() const { return entries_; }
+
  private:
+  using Parts = std::span<const redisReply* const>;
+
   struct PendingWrite {
-    std::string field;
-    std::string value;
+    std::string key;
+    std::optional<std::string> value;
     Done done;
   };
 
-  void Next() {
+  bool IsAlike() const { return !version_.empty() && cursor_.empty() && unconfirmed_.empty(); }
+
+  void SendNext() {
     for (Done& done : std::exchange(turned_away_, {})) {
       std::move(done)(absl::ResourceExhaustedError("too many writes await the shared store"));
     }
-    if (call_out_) return;
-    call_out_ = true;
-    writing_ = lost_.empty() && !writes_.empty();
-    if (!router_.IsUp(0)) return OnEnd(nullptr);
-    call_.arguments = {"1", key_, version_, absl::StrCat(kMaxEntries),
-                       absl::StrCat(kErasuresKept.count())};
-    for (const auto& [field, value] : lost_) call_.arguments.Add(CommandArgs{field, value});
-    if (writing_) call_.arguments.Add(CommandArgs{writes_.front().field, writes_.front().value});
+    if (std::exchange(call_out_, true)) return;
+    if (!router_.IsUp(0)) return OnFailure();
+    writing_ = IsAlike() && !writes_.empty();
+    const Keyspace& keyspace = router_.keyspace();
+    call_.arguments = {"2",
+                       keyspace.first_key(0),
+                       absl::StrCat(keyspace.prefix(0), "map:", name_),
+                       version_,
+                       cursor_,
+                       absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random_), absl::kZeroPad16)),
+                       writing_ ? absl::StrCat(kMaxEntries) : ""};
+    if (writing_) {
+      const MapEntry entry = {.stamp = std::max(clock_.Now().wall.count(), latest_ + 1),
+                              .value = writes_.front().value};
+      call_.arguments.Add(CommandArgs{writes_.front().key, entry.Encode()});
+    } else if (cursor_.empty() && !version_.empty()) {
+      auto key = unconfirmed_.begin();
+      for (size_t i = 0; i < kMostRestoredAtOnce && key != unconfirmed_.end(); ++i, ++key) {
+        call_.arguments.Add(CommandArgs{*key, entries_.at(*key).Encode()});
+      }
+    }
     router_.Run(call_);
   }
 
-  void OnEnd(const redisReply* reply) {
+  void OnFailure() {
     call_out_ = false;
-    if (reply == nullptr) {
-      next_.Start(kPollInterval);
-      for (PendingWrite& write : std::exchange(writes_, {})) {
-        std::move(write.done)(Unavailable(router_.problem()));
-      }
-      return;
+    next_.Start(kPollInterval);
+    const absl::Status status = absl::UnavailableError(
+        absl::StrCat("the shared store is unavailable: ", router_.problem()));
+    for (PendingWrite& write : std::exchange(writes_, {})) std::move(write.done)(status);
+    callbacks_.on_sync(status);
+  }
+
+  void OnReply(Parts parts) {
+    const std::string_view status = parts.empty() ? "ok" : TextOf(*parts[0]);
+    if (!parts.empty()) version_ = TextOf(*parts[1]);
+    if (status == "lost") {
+      StartReadingAll();
+    } else if (!parts.empty()) {
+      Merge(TextOf(*parts[2]), ElementsOf(*parts[3]));
     }
-    const bool has_hash = reply->elements == 2;
-    if (has_hash) Merge(*reply->element[1], Micros(reply->element[0]->integer));
-    if (writing_) {
+    // The store deletes the erasures below the floor as it is read.
+    if (IsAlike() && std::exchange(floor_raised_, false)) StartReadingAll();
+    if (IsAlike()) {
+      latest_when_alike_ = latest_;
+      if (entries_.size() > most_held_) RaiseFloor();
+    }
+    ShowChanges();
+    if (writing_ && status != "lost") {
       Done done = std::move(writes_.front().done);
       writes_.pop_front();
-      std::move(done)(has_hash ? absl::OkStatus()
-                               : absl::ResourceExhaustedError(absl::StrCat(
-                                     "the shared store holds at most ", kMaxEntries, " entries")));
+      std::move(done)(status == "ok"
+                          ? absl::OkStatus()
+                          : absl::ResourceExhaustedError(absl::StrCat(
+                                "the shared store holds at most ", kMaxEntries, " entries")));
     }
-    next_.Start(writes_.empty() && lost_.empty() ? kPollInterval : Micros::zero());
+    call_out_ = false;
+    next_.Start(IsAlike() && writes_.empty() ? kPollInterval : Micros::zero());
+    if (IsAlike()) callbacks_.on_sync(absl::OkStatus());
   }
 
-  void Merge(const redisReply& reply, Micros now) {
-    Hash stored;
-    for (size_t i = 0; i + 1 < reply.elements; i += 2) {
-      stored.emplace(TextOf(*reply.element[i]), TextOf(*reply.element[i + 1]));
-    }
-    version_ = stored["version"];
-    stored.erase("version");
-    lost_.clear();
-    for (const auto& [field, value] : hash_) {
-      if (!IsLive(value) && StampOf(value) < now - kErasuresKept) continue;
-      const auto found = stored.find(field);
-      if (StampOf(value) > (found == stored.end() ? Micros::zero() : StampOf(found->second))) {
-        stored[field] = lost_[field] = value;
-      }
-    }
-    hash_ = std::move(stored);
-
-    Entries entries;
-    for (const auto& [field, value] : hash_) {
-      if (IsLive(value) && field.starts_with('k')) {
-        entries.emplace(field.substr(1), value.substr(kNewStamp.size() + 1));
-      }
-    }
-    if (shown_ == entries) return;
-    shown_ = std::move(entries);
-    on_change_(*shown_);
+  void StartReadingAll() {
+    cursor_ = "0";
+    for (const auto& [key, entry] : entries_) unconfirmed_.insert(unconfirmed_.end(), key);
   }
 
-  OnChange on_change_;
+  void Merge(std::string_view next_cursor, Parts pairs) {
+    const int64_t old_floor = Floor();
+    for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
+      const std::string key(TextOf(*pairs[i]));
+      const std::optional<MapEntry> stored = MapEntry::Decode(TextOf(*pairs[i + 1]));
+      const auto held = entries_.find(key);
+      if (stored && held != entries_.end() && stored->stamp < held->second.stamp) {
+        unconfirmed_.insert(key);
+        continue;
+      }
+      // Of two entries with one stamp the store's wins, so that all copies agree.
+      unconfirmed_.erase(key);
+      if (stored && (held == entries_.end() || held->second != *stored)) Put(key, *stored);
+    }
+    const bool has_read_all = next_cursor == "0";
+    cursor_ = has_read_all ? "" : next_cursor;
+    if (has_read_all) GiveUpIfTooOld();
+    if (has_read_all || Floor() != old_floor) ForgetBelowFloor();
+  }
+
+  int64_t Floor() const {
+    const auto floor = entries_.find(kFloorKey);
+    return floor == entries_.end() ? 0 : floor->second.stamp;
+  }
+
+  // What the store lacks may have been erased, if this copy missed erasures that are forgotten.
+  void GiveUpIfTooOld() {
+    if (latest_when_alike_ >= Floor()) return;
+    for (const std::string& key : unconfirmed_) {
+      if (entries_.at(key).stamp < Floor()) Put(key, {.stamp = 0});
+    }
+  }
+
+  void ForgetBelowFloor() {
+    std::erase_if(entries_, [this, floor = Floor()](const auto& held) {
+      if (held.second.value || held.second.stamp >= floor) return false;
+      unconfirmed_.erase(held.first);
+      return true;
+    });
+  }
+
+  void RaiseFloor() {
+    std::vector<int64_t> erasures;
+    for (const auto& [key, entry] : entries_) {
+      if (!entry.value) erasures.push_back(entry.stamp);
+    }
+    if (erasures.size() > kMaxEntries) {
+      std::ranges::nth_element(erasures, erasures.begin() + kMaxEntries, std::greater());
+      Put(kFloorKey, {.stamp = std::max(erasures[kMaxEntries], Floor())});
+      ForgetBelowFloor();
+      unconfirmed_.insert(kFloorKey);
+    }
+    most_held_ = std::max(most_held_, entries_.size() + kMaxEntries);
+    floor_raised_ = true;
+  }
+
+  void Put(const std::string& key, const MapEntry& entry) {
+    latest_ = std::max(latest_, entry.stamp);
+    changed_[key] = entries_[key] = entry;
+  }
+
+  void ShowChanges() {
+    if (!changed_.empty()) callbacks_.on_change(std::exchange(changed_, {}));
+  }
+
+  const std::string name_;
+  const Clock& clock_;
+  Callbacks callbacks_;
   ScriptCall call_;
   Router router_;
-  const std::string key_;
   Timer next_;
+  absl::BitGen random_;
 
+  MapEntries entries_;
+  // The highest stamp seen, now and when the copy and the store were last alike.
+  int64_t latest_ = 0;
+  int64_t latest_when_alike_ = 0;
+  // The floor is raised when the copy outgrows this.
+  size_t most_held_ = 3 * kMaxEntries;
+  bool floor_raised_ = false;
+  // The changes that on_change has yet to get.
+  MapEntries changed_;
+
+  // The store's version as of the last reply.
   std::string version_;
-  Hash hash_;
-  Hash lost_;
-  std::optional<Entries> shown_;
+  // Empty unless the whole map is being read.
+  std::string cursor_;
+  // The keys whose entries the store is not known to have.
+  std::set<std::string> unconfirmed_;
+
   std::deque<PendingWrite> writes_;
   std::deque<Done> turned_away_;
   bool call_out_ = false;
@@ -149,17 +250,18 @@ class SharedMap::Replica {
 };
 
 SharedMap::SharedMap(EventLoop& loop, RedisConfig config, const std::string& name,
-                     OnChange on_change)
-    : replica_(std::make_unique<Replica>(loop, std::move(config), name, std::move(on_change))) {}
+                     const Clock& clock, MapEntries copy, Callbacks callbacks)
+    : replica_(std::make_unique<Replica>(loop, std::move(config), name, clock, std::move(copy),
+                                         std::move(callbacks))) {}
 
 SharedMap::~SharedMap() = default;
 
-void SharedMap::Set(const std::string& key, const std::string& value, Done done) {
-  replica_->Write("k" + key, absl::StrCat(kNewStamp, "+", value), std::move(done));
+void SharedMap::Write(std::string key, std::optional<std::string> value, Done done) {
+  replica_->Write(std::move(key), std::move(value), std::move(done));
 }
 
-void SharedMap::Erase(const std::string& key, Done done) {
-  replica_->Write("k" + key, absl::StrCat(kNewStamp, "-"), std::move(done));
-}
+void SharedMap::Import(const MapEntries& writes) { replica_->Import(writes); }
+
+const MapEntries& SharedMap::entries() const { return replica_->entries(); }
 
 }  // namespace penstock

@@ -1,43 +1,58 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "service/base/clock.h"
 #include "service/base/event_loop.h"
 #include "service/store/redis/config.h"
+#include "service/store/redis/map_entry.h"
 
 namespace penstock {
 
-// A small map of strings that every instance on one store sees alike. The last
-// write to a key wins. If the store loses writes, by restarting empty or failing
-// over, the running instances put them back.
+// A small map of strings that every instance on one store sees alike. Each instance holds a whole
+// copy, and asks the store four times a second for what has changed.
 //
-// It belongs to the thread of its loop, where every callback runs, never inline.
-// Destroying it drops the callbacks that are still due.
+// The last write to a key wins. If the store loses writes, by restarting empty or failing over, the
+// copies put them back. An erasure is a write too, so an old copy cannot undo it. The latest
+// kMaxEntries erasures are always remembered. A copy that is older than those gives up the entries
+// that the store lacks.
+//
+// It belongs to the thread of its loop, where every callback runs, never inline. Destroying it
+// drops the callbacks that are still due.
 class SharedMap {
  public:
-  using Entries = std::map<std::string, std::string>;
-  // Gets the whole map: when the store is first reached, and then within a
-  // second of each change.
-  using OnChange = absl::AnyInvocable<void(const Entries&)>;
-  // OK once the store has the write and OnChange has shown it. After
-  // UNAVAILABLE the write may or may not take effect.
+  struct Callbacks {
+    // Gets the entries that have just changed in the copy.
+    absl::AnyInvocable<void(const MapEntries& changed)> on_change;
+    // Runs after each exchange that leaves the copy and the store alike, and after each failure.
+    absl::AnyInvocable<void(const absl::Status&)> on_sync;
+  };
+  // Gets OK once the store has the write and on_change has shown it. After UNAVAILABLE the write
+  // may or may not take effect.
   using Done = absl::AnyInvocable<void(absl::Status) &&>;
 
-  // Past this many keys, Set of a new one is RESOURCE_EXHAUSTED.
+  // Past this many keys, writing a new one is RESOURCE_EXHAUSTED.
   static constexpr size_t kMaxEntries = 10'000;
 
-  // Maps of different `name` are apart.
-  SharedMap(EventLoop& loop, RedisConfig config, const std::string& name, OnChange on_change);
+  // Maps of different `name` are apart. `copy` is what entries() gave in an earlier run, if any.
+  SharedMap(EventLoop& loop, RedisConfig config, const std::string& name, const Clock& clock,
+            MapEntries copy, Callbacks callbacks);
   ~SharedMap();
 
-  void Set(const std::string& key, const std::string& value, Done done);
-  // Erasing an absent key succeeds.
-  void Erase(const std::string& key, Done done);
+  // No value erases the key, which succeeds even if it is absent. The key "floor" is reserved.
+  void Write(std::string key, std::optional<std::string> value, Done done);
+
+  // Adds writes that were made elsewhere, each unless the map has a later one or may have forgotten
+  // a later erasure. Call it only once on_sync has had OK. It runs on_change inline.
+  void Import(const MapEntries& writes);
+
+  // The copy, erasures included.
+  const MapEntries& entries() const;
 
  private:
   class Replica;

@@ -1,53 +1,87 @@
--- Writes to and reads one SharedMap, which is the hash KEYS[1].
+-- Writes to and reads one SharedMap, which is the hash KEYS[2]. One hash holds everything, so an
+-- eviction takes all of it or nothing. The store's clock is never read.
 --
--- An entry's field is 'k' and its key. Its value is a stamp of 16 digits, which orders the writes
--- to that key, then '+' and the text, or '-' if it was erased. The field 'version' changes with
--- every write.
+-- Field        Value
+-- 'k' .. key   An entry: a stamp of 16 digits, then '+' and the text, or '-' if it was erased
+-- 'head'       The map's version: 16 digits that count the changes, then the last writer's token
+-- 'c' .. n     The version after change number n, then the key that changed. Only the latest stay.
+-- 'live'       How many entries are not erased
 --
--- ARGV  the version that the caller has, the most entries, how long an erasure is remembered,
---       then pairs of field and value. A stamp of zero makes a new write; any other restores an
---       old one, unless the store has a newer.
+-- ARGV  the caller's version, a cursor if it is reading the whole map, a token of 16 characters,
+--       the most live entries if the write is new, then pairs of key and entry. A new write gets a
+--       stamp above the old entry's. Any other write counts only if its own stamp is above that.
 --
--- Returns 0 if the caller is up to date, 1 if the map is full, or else the time and the hash.
+-- Returns nothing if the caller is up to date. Otherwise it returns a status, the version, the next
+-- cursor, and pairs of key and entry. The status is 'ok', 'full', or 'lost' if the changes since
+-- the caller's version are not known here. Then nothing was written, and it must read everything.
 
-local key, known, most, memory = KEYS[1], ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
-local version = redis.call('HGET', key, 'version')
-if version == known and #ARGV == 3 then return 0 end
+local EMPTY = string.rep('0', 32)
+local CHANGES_KEPT, PAGE = 2000, 250
+local FLOOR = 'kfloor'
 
-local time = redis.call('TIME')
-local now = time[1] * 1e6 + time[2]
+local hash, call, sub = KEYS[2], redis.call, string.sub
+local known, cursor, token, most = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+local head = call('HGET', hash, 'head') or EMPTY
+if head == known and cursor == '' and #ARGV == 4 then return {} end
 
-local function stamp_of(value)
-  return value and tonumber(string.sub(value, 1, 16)) or 0
+local function number_in(text) return text and tonumber(sub(text, 1, 16)) or 0 end
+local function digits(number) return string.format('%016.0f', number) end
+local function is_live(entry) return entry and sub(entry, 17, 17) == '+' end
+local function change(number) return call('HGET', hash, 'c' .. digits(number)) end
+
+-- The token tells a version from one of the same number, written after a wipe or a failover.
+local function is_ancestor(version)
+  if version == head then return true end
+  if #version ~= #EMPTY then return false end
+  if version == EMPTY then return change(1) end
+  return sub(change(number_in(version)) or '', 1, 32) == version
+end
+if not is_ancestor(known) then return { 'lost', head, '', {} } end
+
+local status, found = 'ok', {}
+local function report(key, entry)
+  found[#found + 1] = key
+  found[#found + 1] = entry
 end
 
-local function is_live(value)
-  return value and string.sub(value, 17, 17) == '+'
+for number = number_in(known) + 1, number_in(head) do
+  local key = sub(change(number) or '', 33)
+  local entry = call('HGET', hash, 'k' .. key)
+  if entry then report(key, entry) end
 end
 
-local live, hash = 0, redis.call('HGETALL', key)
-for i = 2, #hash, 2 do
-  if is_live(hash[i]) then
-    live = live + 1
-  elseif hash[i - 1] ~= 'version' and stamp_of(hash[i]) < now - memory then
-    redis.call('HDEL', key, hash[i - 1])
+for i = 5, #ARGV, 2 do
+  local key, entry = ARGV[i], ARGV[i + 1]
+  local old = call('HGET', hash, 'k' .. key)
+  local growth = (is_live(entry) and 1 or 0) - (is_live(old) and 1 or 0)
+  if most then
+    entry = digits(math.max(number_in(entry), number_in(old) + 1)) .. sub(entry, 17)
+  end
+  if most and growth > 0 and number_in(call('HGET', hash, 'live')) >= most then
+    status = 'full'
+  elseif old and number_in(entry) <= number_in(old) then
+    report(key, old)
+  else
+    local number = number_in(head) + 1
+    head = digits(number) .. token
+    call('HSET', hash, 'k' .. key, entry, 'c' .. digits(number), head .. key, 'head', head)
+    call('HINCRBY', hash, 'live', growth)
+    call('HDEL', hash, 'c' .. digits(number - CHANGES_KEPT))
+    report(key, entry)
   end
 end
 
-local changed = not version
-for i = 4, #ARGV, 2 do
-  local field, value = ARGV[i], ARGV[i + 1]
-  local old = redis.call('HGET', key, field)
-  if stamp_of(value) == 0 then
-    if live >= most and is_live(value) and not is_live(old) then return 1 end
-    value = string.format('%016.0f', math.max(now, stamp_of(old) + 1)) .. string.sub(value, 17)
-  end
-  if stamp_of(value) > stamp_of(old) then
-    redis.call('HSET', key, field, value)
-    changed = true
+if cursor ~= '' then
+  local floor = number_in(call('HGET', hash, FLOOR))
+  local page = call('HSCAN', hash, cursor, 'MATCH', 'k*', 'COUNT', PAGE)
+  cursor = page[1]
+  for i = 1, #page[2], 2 do
+    local field, entry = page[2][i], page[2][i + 1]
+    if is_live(entry) or number_in(entry) >= floor then
+      report(sub(field, 2), entry)
+    else
+      call('HDEL', hash, field)
+    end
   end
 end
-if changed then
-  redis.call('HSET', key, 'version', string.format('%016.0f', math.max(now, stamp_of(version) + 1)))
-end
-return { now, redis.call('HGETALL', key) }
+return { status, head, cursor, found }

@@ -15,6 +15,7 @@ unit_test(
     deps = [
         "//service/algorithms",
         "//service/algorithms:limit",
+        "//service/base:clock",
         "//service/base:event_loop",
         "//service/store/redis:config",
         "//service/store/redis:courier",
