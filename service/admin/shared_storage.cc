@@ -21,8 +21,10 @@
 namespace penstock {
 namespace {
 
-// Start-up waits this long for a store that is silent, so that a new instance admits no banned key.
+// How long start-up waits for a store that is silent, so that a new instance admits no banned key.
+// One that has saved overrides has less to wait for.
 constexpr absl::Duration kFirstAnswerWait = absl::Seconds(1);
+constexpr absl::Duration kFirstAnswerWaitWithCopy = absl::Milliseconds(150);
 
 OverrideStorage::Changes ValuesOf(const MapEntries& entries) {
   OverrideStorage::Changes changes;
@@ -64,6 +66,7 @@ class SharedStorage final : public OverrideStorage {
     if (!copy.ok()) return copy.status();
     on_change_ = std::move(on_change);
     on_change_(ValuesOf(*copy));
+    const absl::Duration wait = copy->empty() ? kFirstAnswerWait : kFirstAnswerWaitWithCopy;
     absl::Status reached;
     loop_.PostAndWait([&] {
       // The name carries the version of the entries' format.
@@ -72,7 +75,7 @@ class SharedStorage final : public OverrideStorage {
                        .on_change = [this](const MapEntries& changed) { OnMapChange(changed); },
                        .on_sync = [this](const absl::Status& status) { OnSync(status); }});
     });
-    first_answer_.WaitForNotificationWithTimeout(kFirstAnswerWait);
+    first_answer_.WaitForNotificationWithTimeout(wait);
     loop_.PostAndWait([&] { reached = status_; });
     LOG_IF(WARNING, !reached.ok())
         << "Until the shared store answers, the only overrides and bans in force are those that "
@@ -81,6 +84,8 @@ class SharedStorage final : public OverrideStorage {
   }
 
   absl::Status Write(const Changes& changes) override {
+    first_answer_.WaitForNotificationWithTimeout(kFirstAnswerWait +
+                                                 absl::FromChrono(config_.timeout));
     for (const auto& [key, value] : changes) {
       if (absl::Status status = WriteOne(key, value); !status.ok()) return status;
     }

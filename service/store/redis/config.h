@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <compare>
 #include <cstdint>
 #include <memory>
@@ -65,6 +66,8 @@ struct RedisConfig {
   std::shared_ptr<StoreTls> tls;
   // The name that certificates must bear. Empty means each server's address.
   std::string tls_name;
+  // Set once the address is seen to lead all connections to one server. Copies share it.
+  std::shared_ptr<std::atomic<bool>> leads_to_one_server = std::make_shared<std::atomic<bool>>();
   // The longest that a call waits for the store.
   Micros timeout = std::chrono::milliseconds(15);
 };

@@ -16,6 +16,7 @@ using enum ProbeResult::Kind;
 
 // A proxy that picks one of two servers at random passes this many once in 32,768 times.
 constexpr size_t kWritesThroughOneAddress = 16;
+constexpr size_t kConnectionsToCompare = 8;
 
 // Returns the value that the first run on this server wrote to KEYS[2]. The key lives long so that
 // no policy evicts it between runs. TIME is called to learn early that the user may.
@@ -108,6 +109,34 @@ void StoreProbe::Run(const std::vector<Connection*>& connections, size_t lane, D
     arguments.Add(absl::StrCat(i));
     connections[i % connections.size()]->Send({"EVAL", kWriteScript}, arguments, on_write);
   }
+}
+
+BalancerCheck::BalancerCheck(EventLoop& loop, const RedisConfig& config, const StoreProbe& probe,
+                             StoreProbe::Done done)
+    : config_(config), probe_(probe), done_(std::move(done)) {
+  for (size_t i = 0; i < kConnectionsToCompare; ++i) {
+    Connection& connection = connections_.emplace_back(
+        loop, config,
+        Connection::Callbacks{
+            .on_ready = [this] { OnReady(); },
+            .on_failure = [this](const std::string& /*problem*/) { Finish({}); }});
+    connection.Open(config.seeds[0], config.login);
+  }
+}
+
+void BalancerCheck::OnReady() {
+  if (!std::ranges::all_of(connections_, &Connection::is_ready)) return;
+  std::vector<Connection*> all;
+  for (Connection& connection : connections_) all.push_back(&connection);
+  probe_.Run(all, /*lane=*/0, [this](const ProbeResult& result) {
+    if (result.kind == kUsable) *config_.leads_to_one_server = true;
+    Finish(result);
+  });
+}
+
+void BalancerCheck::Finish(const ProbeResult& result) {
+  for (Connection& connection : connections_) connection.Close();
+  done_(result);
 }
 
 }  // namespace penstock

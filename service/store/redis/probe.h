@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
+#include "service/base/event_loop.h"
 #include "service/store/redis/connection.h"
 #include "service/store/redis/keyspace.h"
 
@@ -45,6 +47,25 @@ class StoreProbe {
   const Keyspace& keyspace_;
   // Apart from every other probe's key.
   const std::string key_name_;
+};
+
+// Probes the config's one address through several new connections, to notice a balancer that gives
+// each to another server. Sets the config's `leads_to_one_server` if there is no such balancer.
+class BalancerCheck {
+ public:
+  // `done` runs once, and must not destroy the check. If a connection fails, nothing is known
+  // against the store, and the result is kUsable.
+  BalancerCheck(EventLoop& loop, const RedisConfig& config, const StoreProbe& probe,
+                StoreProbe::Done done);
+
+ private:
+  void OnReady();
+  void Finish(const ProbeResult& result);
+
+  const RedisConfig& config_;
+  const StoreProbe& probe_;
+  StoreProbe::Done done_;
+  std::deque<Connection> connections_;
 };
 
 }  // namespace penstock

@@ -96,6 +96,7 @@ struct Router::Node {
   const RedisAddress address;
   Connection connection;
   Timer connect;
+  std::optional<BalancerCheck> balancer_check;
   State state = State::kUntried;
   // The node has been ready for a while, so a failure may be no more than a dropped connection.
   bool steady = false;
@@ -174,14 +175,22 @@ void Router::Connect(Node& node) {
     keyspace_ = Keyspace(config_);
     primaries_.assign(keyspace_.lane_count(), &node);
   }
+  node.balancer_check.reset();
   node.connection.Open(node.address, config_.login);
 }
 
 void Router::Probe(Node& node) {
   const size_t lane = (std::ranges::find(primaries_, &node) - primaries_.begin()) %  //
                       primaries_.size();
-  probe_.Run({&node.connection}, lane,
-             [this, &node](const ProbeResult& result) { OnProbe(node, result); });
+  probe_.Run({&node.connection}, lane, [this, &node](const ProbeResult& result) {
+    if (result.kind != ProbeResult::Kind::kUsable || *config_.leads_to_one_server ||
+        config_.topology != RedisConfig::Topology::kStandalone) {
+      return OnProbe(node, result);
+    }
+    node.balancer_check.emplace(loop_, config_, probe_, [this, &node](const ProbeResult& spread) {
+      if (node.connection.is_ready()) OnProbe(node, spread);
+    });
+  });
 }
 
 void Router::OnProbe(Node& node, const ProbeResult& result) {
