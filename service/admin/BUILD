@@ -89,6 +89,7 @@ cc_library(
         ":subject",
         "//proto:admin",
         "//service/api:answer",
+        "//service/base:clock",
         "//service/base:event_loop",
         "//service/limiter",
         "//service/net:connections",
@@ -103,5 +104,6 @@ cc_library(
         "@deps//:absl",
         "@deps//:grpc",
         "@deps//:grpc_reflection",
+        "@deps//:protobuf",
     ],
 )

@@ -8,6 +8,7 @@ unit_test(
         "//proto:admin",
         "//service/admin:overrides",
         "//service/rules:limit_syntax",
+        "@deps//:absl",
     ],
 )
 
