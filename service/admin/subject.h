@@ -19,7 +19,7 @@ struct ResolvedSubject {
   const Domain* domain = nullptr;
   // A policy's custom attributes, or a descriptor's entries.
   std::vector<Attribute> attributes;
-  // It always has the key's digest, and lacks `attributes`: see call().
+  // The call without its attributes; see call(). If it has a key, `key_digest` is set.
   Call partial_call;
 
   Call call() const {
@@ -29,19 +29,19 @@ struct ResolvedSubject {
   }
   const std::optional<Digest>& key() const { return partial_call.key_digest; }
 
-  // May be null.
+  // Returns the domain's overrides, or null if it has none.
   const KeyOverrides* overrides() const { return config.OverridesOf(*domain); }
 };
 
-// Keys of a domain that a fingerprint may name besides those that it lists.
+// Returns the keys that have called a domain or have an override. A fingerprint may name one.
 using SeenKeys = absl::FunctionRef<std::vector<Digest>(std::string_view domain)>;
 
 absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen);
 
-// All but `key_override`.
+// Returns who the subject is. Leaves out `key_override`.
 v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock);
 
-// Needs no server.
+// Says which rules apply to the subject. Needs no running server.
 v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock);
 
 }  // namespace penstock

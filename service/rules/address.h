@@ -19,13 +19,13 @@ struct Address {
 
   absl::uint128 bits = 0;
 
-  // Overlooks surrounding spaces, brackets, a zone and a port, none of which may
-  // give a client a second bucket.
+  // Reads an address. Ignores spaces, brackets, a zone and a port, so that none of them gives a
+  // client a second bucket.
   static std::optional<Address> Parse(std::string_view text);
 
   bool is_v4() const { return bits >> 32 == 0xffff; }
 
-  // With all but the first `length` bits cleared.
+  // Returns the address with all but the first `length` bits cleared.
   Address Prefix(int length) const {
     return {length == 0 ? 0 : bits & (absl::Uint128Max() << (kBits - length))};
   }
@@ -38,10 +38,10 @@ struct Address {
 
 struct Network {
   Address first;
-  // Out of 128, for IPv4 too.
+  // The prefix length out of 128 bits, for IPv4 too.
   int length = Address::kBits;
 
-  // "10.0.0.0/8", "2001:db8::/32" or one address.
+  // Reads "10.0.0.0/8", "2001:db8::/32" or one address.
   static std::optional<Network> Parse(std::string_view text);
 
   // An IPv6 network, even ::/0, has no IPv4 address.
@@ -69,7 +69,7 @@ class NetworkIndex {
   NetworkIndex() = default;
   explicit NetworkIndex(const absl::btree_map<Network, uint32_t>& ids);
 
-  // Appends their ids, narrowest first.
+  // Appends the ids of the networks that contain `address`, the narrowest first.
   void Find(Address address, std::vector<uint32_t>& ids) const;
 
  private:
@@ -80,7 +80,7 @@ class NetworkIndex {
     uint32_t parent = 0;
   };
 
-  // In order. Two networks are either apart or one inside the other.
+  // The networks, sorted. Two networks are either apart or one inside the other.
   std::vector<Entry> entries_;
 };
 

@@ -19,13 +19,13 @@ struct Attribute {
 // Who calls what, as it was sent: any bytes, not yet normalised. An empty field
 // is a missing one.
 struct Call {
-  // With or without a scheme, such as "Bearer ".
+  // The API key, with or without a scheme such as "Bearer ".
   std::string_view key;
   std::string_view ip;
   std::string_view method;
-  // With its query.
+  // The path and the query.
   std::string_view path;
-  // Of two with one name, the first counts.
+  // If two attributes have one name, the first counts.
   std::span<const Attribute> attributes;
   // Stands in for `key`, for an operator who knows only its digest.
   std::optional<Digest> key_digest = std::nullopt;
@@ -40,10 +40,10 @@ struct Caller {
   std::string_view label;
   std::string_view plan;
   std::string_view workspace;
-  // What `limit: plan` means for it. Empty is unlimited.
+  // The limits that `limit: plan` gives this caller. Empty means unlimited.
   std::span<const Limit> limits;
-  // Only if it has no key: its address as 128 bits, IPv4 in mapped form and IPv6
-  // cut to its prefix. Zero if it has none.
+  // For a caller with no key, its address as 128 bits: IPv4 in mapped form, IPv6 cut to its prefix.
+  // Otherwise zero.
   Digest address;
   // Whether the key is in the policy's `keys`.
   bool listed = false;
@@ -57,7 +57,7 @@ struct Caller {
   bool named() const { return listed || overridden; }
 };
 
-// The value of the first attribute of that name, or empty.
+// Returns the value of the first attribute of that name, or an empty text.
 inline std::string_view FindAttribute(const Call& call, std::string_view name) {
   const auto first = std::ranges::find(call.attributes, name, &Attribute::name);
   return first == call.attributes.end() ? std::string_view() : first->value;

@@ -18,23 +18,25 @@ struct RuleOptions {
 
 // What a policy's rule and a descriptor file's limit have in common.
 struct Rule : RuleOptions {
-  // Whose each of its buckets is, from the widest to the narrowest. kValue is an
-  // address, a custom attribute or a descriptor.
+  // Who owns each bucket of a rule, from the widest to the narrowest. kValue is an address, a
+  // custom attribute or a descriptor.
   enum class Owner : uint8_t { kEveryone, kWorkspace, kKey, kValue };
 
-  // Derived from the domain and the rule's name or place in the tree alone, so
-  // that it survives edits, reloads and restarts, and agrees across instances.
+  // The id comes only from the domain and the rule's name or place in the tree. So it survives
+  // edits, reloads and restarts, and all instances agree on it.
   uint64_t id = 0;
-  // Never empty. For a descriptor file: the limit's `name`, or else its path.
+  // The name is never empty. In a descriptor file it is the limit's `name`, or else its path.
   std::string name;
   // The JSON refusal, lacking `retry_after_seconds` and the closing brace.
   std::string refusal_prefix;
   // Empty unless the rule is a meter.
   std::string meter;
   Owner owner = Owner::kValue;
-  // Policies only: a rate `per: [key]` with no conditions, which counts all of a key's calls.
+  // Whether this is a policy's rate with `per: [key]` and no conditions, which counts all of a
+  // key's calls.
   bool whole_key = false;
-  // Policies only: whether it counts by key or workspace, in only a few buckets for each.
+  // Whether this is a policy's rule that counts by key or workspace, in only a few buckets for
+  // each.
   bool per_caller = false;
 
   // Gives an empty `error` and `message` their defaults, and sets `refusal_prefix`.

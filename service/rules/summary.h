@@ -26,7 +26,7 @@ struct RuleSummary {
   // "shadow, count_refused". May be empty.
   std::string flags;
 
-  // "600/minute per key when plan is pro (shadow)".
+  // Returns all of it in one line: "600/minute per key when plan is pro (shadow)".
   std::string Line() const;
 };
 
@@ -43,7 +43,8 @@ struct RuleExplanation {
 // Limits that a rule can apply. The views point into the rule set.
 struct RuleLimits {
   const Rule* rule = nullptr;
-  // Where the rule has `limit: plan`, whose they are: "plan pro" or "listed keys". Otherwise empty.
+  // If the rule has `limit: plan`, who has these limits: "plan pro" or "listed keys". Otherwise
+  // empty.
   std::string holder;
   std::span<const Limit> limits;
 };
@@ -56,7 +57,7 @@ struct PlanSummary {
   bool is_default = false;
 };
 
-// In file order. A descriptor file has rules only.
+// A domain's rules and plans, in file order. A descriptor file has only rules.
 struct DomainSummary {
   // "policy" or "descriptors".
   std::string_view format;

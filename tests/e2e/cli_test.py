@@ -202,6 +202,12 @@ def test_simulate_a_csv_from_a_file_from_gzip_and_from_standard_input(tmp_path):
     assert "cut short" in as_json(*SIMULATE, packed, code=2)["error"]["message"]
 
 
+def test_simulate_counts_the_spellings_of_a_key_as_one_caller():
+    rows = "".join(f"0,{key}\n" for key in ["k", "Bearer k", "token  k"] * 50)
+    report = as_json(*SIMULATE, "-", input="time,key\n" + rows)
+    assert [each["refused"] for each in report["callers"]["top"]] == [30]
+
+
 def test_simulate_holds_slots_for_the_durations_in_an_envoy_log():
     report = as_json(*SIMULATE, TRAFFIC / "envoy.log")
     assert {each["rule"]: each["refused"] for each in report["rules"]}["bulk-import"] == 3

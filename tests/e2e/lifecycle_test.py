@@ -124,6 +124,9 @@ def test_an_edit_is_noticed_and_a_bad_one_leaves_the_old_rules():
         harness.wait_until(lambda: limit_of(server) == 20, "the edit")
         assert server.check(key="k").remaining == 12
 
+        server.reload(POLICY.replace("10/year", "20/week"))
+        assert "20/week in rule 'key'" in server.logged("starts afresh")[0]["message"]
+
         server.reload("domain: api\nrules: [")
         assert limit_of(server) == 20
         assert is_healthy(server)

@@ -107,6 +107,14 @@ TEST(ApiKey, DigestsThatWereMadeWithASchemeStillHold) {
   }
 }
 
+TEST(ApiKey, ALookUpFindsEverySpellingOfACaller) {
+  const auto rules = MustCompile("domain: api\nrules: []");
+  const Domain& domain = *rules->Find("api");
+  EXPECT_THAT(domain.CallerIds("Token k"), ElementsAre(Digest::Of("k"), Digest::Of("Token k")));
+  EXPECT_THAT(domain.CallerIds("64:ff9b::192.0.2.1"),
+              ::testing::Contains(Digest{.low = 0xffff'c000'0201}));
+}
+
 TEST(ApiKey, TwoSpellingsStillLoadFromACopyWithoutKeys) {
   for (const char* keys : {"[k, Token k]", "{k: , Token k: }"}) {
     const auto copy = WithoutKeys({"a", absl::StrCat("domain: api\nrules: []\nkeys: ", keys)});

@@ -20,20 +20,21 @@ struct FileStamp {
   uint64_t device = 0;
   uint64_t inode = 0;
   int64_t size = 0;
-  // Since the Unix epoch. Unlike the time of modification, it cannot be set back.
+  // The time of the last change, since the Unix epoch. Unlike the time of modification, it cannot
+  // be set back.
   int64_t changed_ns = 0;
 
   friend bool operator==(const FileStamp&, const FileStamp&) = default;
 };
 
-// The files that ReadRuleFiles would read, in order of path. Opens none of them.
+// Lists the files that ReadRuleFiles would read, in order of path. Opens none of them.
 absl::StatusOr<std::vector<FileStamp>> ListRuleFiles(std::span<const std::string> paths);
 
-// Reads the files that `paths` name, and those below the directories but for dot
-// files and editors' leftovers. It is an error to find none.
+// Reads the files that `paths` name, and all files below the directories that they name. Skips dot
+// files and editors' leftovers. It is an error to find no file.
 absl::StatusOr<std::vector<RuleFile>> ReadRuleFiles(std::span<const std::string> paths);
 
-// Reads and compiles.
+// Reads the files and compiles them.
 absl::StatusOr<std::shared_ptr<const RuleSet>> LoadRules(std::span<const std::string> paths,
                                                          const LoadOptions& options = {});
 

@@ -23,7 +23,7 @@ Digest DigestOf(const absl::StatusOr<std::vector<RuleFile>>& files) {
 }
 
 // Whether `now` may be `before` with more of it written, or with files still coming or going.
-bool MayBeUnderWay(std::span<const RuleFile> before, std::span<const RuleFile> now) {
+bool MayBeHalfWritten(std::span<const RuleFile> before, std::span<const RuleFile> now) {
   return !std::ranges::equal(before, now, [](const RuleFile& old, const RuleFile& file) {
     const bool grew = file.text.size() > old.text.size() && file.text.starts_with(old.text);
     return file.path == old.path && !grew;
@@ -86,7 +86,7 @@ std::optional<LoadResult> RulePoller::PollBusyFiles(bool changed) {
   }
   if (changed) {
     std::vector<RuleFile> now = ReadRuleFiles(paths_).value_or(std::vector<RuleFile>());
-    if (candidate_.empty() || MayBeUnderWay(latest_, now)) {
+    if (candidate_.empty() || MayBeHalfWritten(latest_, now)) {
       candidate_ = now;
       polls_since_growth_ = 0;
     }

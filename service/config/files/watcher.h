@@ -30,9 +30,9 @@ using OnGoodFiles = absl::AnyInvocable<void(std::span<const RuleFile>) const>;
 class RulePoller {
  public:
   static constexpr std::chrono::milliseconds kInterval{200};
-  // Changed files are read once so many polls have found them still, so that a
-  // half-written save does not go live. If they are rewritten more often than that, a version goes
-  // live once nothing has been appended to it for as long.
+  // Changed files are read after this many polls have found no further change, so that a
+  // half-written file is not loaded. If files are rewritten more often than that, a version is
+  // loaded once nothing has been appended to it for this many polls.
   static constexpr int kStillPolls = 5;
 
   RulePoller(std::vector<std::string> paths, LoadOptions options, OnGoodFiles on_good = nullptr);
@@ -57,15 +57,16 @@ class RulePoller {
   // The rules in force, with which a reload is compared.
   std::weak_ptr<const RuleSet> last_good_;
   Stamps seen_;
-  // Until the files are read; zero if no reading is due.
+  // How many polls remain until the files are read. Zero if no reading is due.
   int polls_left_ = 0;
   // For how many polls the files have kept changing.
   int busy_polls_ = 0;
-  // While they do: the version that was last read, and an earlier one that may be whole.
+  // While the files keep changing: the version that was last read, and an earlier one that may be
+  // complete.
   std::vector<RuleFile> latest_;
   std::vector<RuleFile> candidate_;
   int polls_since_growth_ = 0;
-  // Of what was last compiled, well or not.
+  // The digest of the files that were last compiled, even if they had an error.
   Digest content_;
 };
 

@@ -18,17 +18,17 @@ namespace penstock {
 // Null, a boolean, an integer, any other number, or text.
 using GoScalar = std::variant<std::monostate, bool, int64_t, double, std::string_view>;
 
-// `node` must be a scalar.
+// Returns the typed value of `node`, which must be a scalar.
 GoScalar ResolveScalar(const YamlDocument& document, const YamlNode& node);
 
-// A mapping's entries in the order of their assignment, with repeats, and with
-// merged ones where their `<<` stands. Null is an empty mapping.
+// Returns a mapping's entries in order, with repeats. Merged entries stand where their `<<` does.
+// Null is an empty mapping.
 std::vector<YamlEntry> Assignments(FileReader& reader, const YamlNode& node, std::string_view what);
 
-// The last of each name, in order.
+// Returns the last entry of each name, in order.
 std::vector<YamlEntry> LastOfEach(const std::vector<YamlEntry>& entries);
 
-// Null if there are no entries.
+// Returns the entries as a protobuf Struct, or null if there are none.
 std::shared_ptr<const google::protobuf::Struct> ReadStruct(FileReader& reader,
                                                            const std::vector<YamlEntry>& entries);
 

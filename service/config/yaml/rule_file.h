@@ -12,7 +12,7 @@
 
 namespace penstock {
 
-// Of all rule files together.
+// The most bytes that all rule files may have together.
 inline constexpr size_t kMaxRuleBytes = size_t{256} << 20;
 
 struct RuleFile {
@@ -20,11 +20,11 @@ struct RuleFile {
   std::string text;
 };
 
-// An error reads "file:line: cause", with the nearest valid spelling.
+// Builds a rule set from the files' text. An error reads "file:line: cause".
 absl::StatusOr<std::shared_ptr<const RuleSet>> CompileRules(std::span<const RuleFile> files,
                                                             const LoadOptions& options = {});
 
-// The error for passing kMaxRuleBytes at this file.
+// Returns the error for a file that takes the total over kMaxRuleBytes.
 absl::Status TooManyRuleBytes(std::string_view path);
 
 }  // namespace penstock

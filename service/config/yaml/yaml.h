@@ -41,19 +41,19 @@ class YamlDocument {
   // An error reads "path:line: cause" and quotes nothing from the file.
   static absl::StatusOr<YamlDocument> Parse(std::string_view path, std::string_view text);
 
-  // Null if the file is empty.
+  // The root is a null scalar if the file is empty.
   const Node& root() const { return root_; }
 
-  // Empty unless `node` is a scalar.
+  // Returns a scalar's text, or an empty text for any other node.
   std::string_view Text(const Node& node) const;
 
-  // Empty if `node` is a scalar.
+  // Returns a list's or a mapping's children. A scalar has none.
   std::span<const Node> Children(const Node& node) const;
 
   bool IsNull(const Node& node) const;
   bool IsMergeKey(const Node& node) const;
 
-  // The line at which a second document has content, or zero.
+  // Returns the line at which a second document has content, or zero.
   uint32_t next_document_line() const { return next_document_line_; }
 
  private:

@@ -14,7 +14,6 @@
 #include "absl/numeric/bits.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "service/rules/address.h"
 
 namespace penstock {
@@ -33,10 +32,6 @@ uint64_t ScopeOf(std::string_view domain, CallerKind kind) {
 
 CallerKind KindOf(const CallerId& caller) {
   return static_cast<CallerKind>(caller.scope & kKindMask);
-}
-
-Digest AsDigest(Address address) {
-  return {.high = absl::Uint128High64(address.bits), .low = absl::Uint128Low64(address.bits)};
 }
 
 std::string FormatAddress(const Digest& digest) {
@@ -81,11 +76,6 @@ UsageEntry OneCall(const CallerId& caller, bool admitted, const Limit* limit) {
   return entry;
 }
 
-// The policy's own word on a key. With no overrides, the clock is not read.
-Caller Listing(const Domain& domain, const CallerId& key) {
-  return domain.policy->Describe(key.digest, nullptr, SystemClock());
-}
-
 // Keeps the best few of many totals.
 class Leaders {
  public:
@@ -118,29 +108,12 @@ class Leaders {
 int64_t Calls(const History::Total& total) { return total.allowed + total.refused; }
 int64_t Refusals(const History::Total& total) { return total.refused; }
 
-// Every digest that `text` may stand for.
-absl::flat_hash_set<Digest> Readings(const RuleSet& rules, std::string_view text) {
-  absl::flat_hash_set<Digest> digests = {Digest::Of(text)};
-  if (const auto digest = Digest::FromHex(absl::StripPrefix(text, "sha256:"))) {
-    digests.insert(*digest);
-  }
-  if (const auto address = Address::Parse(text)) {
-    // A policy groups IPv6 addresses by a prefix of its own choosing.
-    for (int length = address->is_v4() ? Address::kBits : 1; length <= Address::kBits; ++length) {
-      if (address->Prefix(length).bits != 0) digests.insert(AsDigest(address->Prefix(length)));
-    }
-  }
-  std::vector<Attribute> entries;
-  for (const std::string_view entry : absl::StrSplit(text, ',')) {
-    const std::pair<std::string_view, std::string_view> sides =
-        absl::StrSplit(entry, absl::MaxSplits('=', 1));
-    entries.push_back({.name = absl::StripAsciiWhitespace(sides.first),
-                       .value = absl::StripAsciiWhitespace(sides.second)});
-  }
+// Returns the id of every caller that `text` may stand for.
+absl::flat_hash_set<Digest> CallersMeant(const RuleSet& rules, std::string_view text) {
+  absl::flat_hash_set<Digest> digests;
+  if (const auto digest = Digest::FromHex(text)) digests.insert(*digest);
   for (const Domain& domain : rules.domains()) {
-    if (domain.descriptors == nullptr) continue;
-    const DescriptorMatch match = domain.descriptors->Match(entries);
-    if (match.rule != nullptr) digests.insert(match.bucket);
+    for (const Digest& id : domain.CallerIds(text)) digests.insert(id);
   }
   return digests;
 }
@@ -182,7 +155,7 @@ void RecordUsage(const Decision& decision, History::Recorder& recorder) {
 CallerDirectory::CallerDirectory(std::shared_ptr<const RuleSet> rules) : rules_(std::move(rules)) {
   if (rules_ == nullptr) return;
   for (const Domain& domain : rules_->domains()) {
-    if (domain.policy != nullptr) {
+    if (!domain.takes_descriptors()) {
       scopes_[ScopeOf(domain.name, CallerKind::kKey)] = {.domain = &domain};
       scopes_[ScopeOf(domain.name, CallerKind::kAddress)] = {.domain = &domain};
       continue;
@@ -210,7 +183,7 @@ std::vector<NamedCaller> CallerDirectory::Find(History& history, std::string_vie
                                                size_t count) const {
   text = absl::StripAsciiWhitespace(text);
   if (rules_ == nullptr || text.empty()) return {};
-  const absl::flat_hash_set<Digest> digests = Readings(*rules_, text);
+  const absl::flat_hash_set<Digest> digests = CallersMeant(*rules_, text);
   const TypedFingerprint fingerprint(text);
 
   Leaders found(count, Calls);
@@ -229,7 +202,7 @@ std::string_view CallerDirectory::LabelOf(const CallerId& caller) const {
   const Scope& scope = scopes_.at(caller.scope);
   if (scope.rule != nullptr) return scope.rule->name;
   if (KindOf(caller) == CallerKind::kAddress) return {};
-  return Listing(*scope.domain, caller).label;
+  return scope.domain->Describe(caller.digest).label;
 }
 
 std::vector<NamedCaller> CallerDirectory::Name(const std::vector<History::Total>& totals) const {
@@ -245,7 +218,7 @@ std::vector<NamedCaller> CallerDirectory::Name(const std::vector<History::Total>
                          .id = caller.digest,
                          .name = NameOf(caller),
                          .label = std::string(LabelOf(caller)),
-                         .plan = std::string(is_key ? Listing(domain, caller).plan : ""),
+                         .plan = std::string(is_key ? domain.Describe(caller.digest).plan : ""),
                          .limit = LimitOf(total.latest),
                          .allowed = total.allowed,
                          .refused = total.refused,

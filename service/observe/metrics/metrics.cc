@@ -28,7 +28,7 @@ double Seconds(std::chrono::duration<double> span) { return span.count(); }
 // A domain, as its rules' series need it.
 struct Listing {
   explicit Listing(const Domain& domain)
-      : name(domain.name), is_policy(domain.policy != nullptr), rules(domain.Rules()) {}
+      : name(domain.name), is_policy(!domain.takes_descriptors()), rules(domain.Rules()) {}
 
   bool Shows(int64_t value) const { return value != 0 || rules.size() <= kMaxRulesWithZeros; }
 
@@ -123,7 +123,7 @@ void WriteAllHits(const RulesStatus& status, const Tallies& tallies, Exposition&
   for (const auto& [id, tally] : tallies.values) by_rule[tally.rule_id].push_back(&tally);
 
   for (const Domain& domain : status.domains()) {
-    if (domain.descriptors == nullptr) continue;
+    if (!domain.takes_descriptors()) continue;
     const Listing listing(domain);
     for (const Rule* any_rule : listing.rules) {
       const auto& rule = static_cast<const DescriptorRule&>(*any_rule);
@@ -168,8 +168,7 @@ void WriteMetrics(const RulesStatus& status, const Tallies& tallies, Exposition&
 }
 
 void WriteReferenceMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
-  const auto is_policy = [](const Domain& domain) { return domain.policy != nullptr; };
-  if (std::ranges::all_of(status.domains(), is_policy)) return;
+  if (std::ranges::none_of(status.domains(), &Domain::takes_descriptors)) return;
 
   WriteAllHits(status, tallies, out);
   const ProcessTally& process = tallies.process;

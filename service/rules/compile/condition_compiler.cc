@@ -16,8 +16,8 @@
 namespace penstock {
 namespace {
 
-// In the order of Subject. Any other name is a custom attribute.
-constexpr std::array<std::string_view, kSubjects> kSubjectNames = {
+// In the order of ConditionKind. Any other name is a custom attribute.
+constexpr std::array<std::string_view, kConditionKinds> kConditionNames = {
     "listed", "plan", "key", "workspace", "method", "", "endpoint", "ip", "query"};
 
 // In the order of Dimension::Kind.
@@ -63,11 +63,11 @@ std::string_view CustomName(const Text& written, std::span<const std::string_vie
 }
 
 // Returns the condition as people read it. Keys are counted and not shown.
-std::string DescribeCondition(Subject subject, std::string_view name,
+std::string DescribeCondition(ConditionKind kind, std::string_view name,
                               std::span<const Text> values) {
   constexpr size_t kMostShown = 5;
-  if (subject == Subject::kKey) return absl::StrCat("key is among ", values.size(), " named");
-  if (subject == Subject::kListed) {
+  if (kind == ConditionKind::kKey) return absl::StrCat("key is among ", values.size(), " named");
+  if (kind == ConditionKind::kListed) {
     return values.front().text == "true" ? "the key is listed" : "the key is not listed";
   }
   std::vector<std::string> shown;
@@ -75,7 +75,7 @@ std::string DescribeCondition(Subject subject, std::string_view name,
     shown.emplace_back(value.text);
   if (values.size() > kMostShown)
     shown.push_back(absl::StrCat(values.size() - kMostShown, " more"));
-  return absl::StrCat(name, subject == Subject::kIp ? " is in " : " is ",
+  return absl::StrCat(name, kind == ConditionKind::kIp ? " is in " : " is ",
                       absl::StrJoin(shown, " or "));
 }
 
@@ -87,25 +87,25 @@ class ConditionCompiler {
   Condition Compile(const ConditionSpec& spec) {
     const std::string_view name = spec.name.text;
     if (spec.is_query_parameter) {
-      return OnNamedValue(Subject::kQuery, absl::StrCat("query ", name), spec,
+      return OnNamedValue(ConditionKind::kQuery, absl::StrCat("query ", name), spec,
                           vocabulary_.parameters[name]);
     }
-    const auto* known = std::ranges::find(kSubjectNames, name);
-    if (known == kSubjectNames.end()) {
-      const std::string_view custom = CustomName(spec.name, kSubjectNames, diagnostics_);
-      return OnNamedValue(Subject::kAttribute, custom, spec, vocabulary_.attributes[custom]);
+    const auto* known = std::ranges::find(kConditionNames, name);
+    if (known == kConditionNames.end()) {
+      const std::string_view custom = CustomName(spec.name, kConditionNames, diagnostics_);
+      return OnNamedValue(ConditionKind::kAttribute, custom, spec, vocabulary_.attributes[custom]);
     }
-    const auto subject = static_cast<Subject>(known - kSubjectNames.begin());
-    return Make(subject, name, spec, [&](const Text& value) { return TermOf(subject, value); });
+    const auto kind = static_cast<ConditionKind>(known - kConditionNames.begin());
+    return Make(kind, name, spec, [&](const Text& value) { return TermOf(kind, value); });
   }
 
  private:
   // For a query parameter or a custom attribute.
-  Condition OnNamedValue(Subject subject, std::string_view name, const ConditionSpec& spec,
+  Condition OnNamedValue(ConditionKind kind, std::string_view name, const ConditionSpec& spec,
                          Values& values) {
     const Term present = vocabulary_.Define(values.present, {});
     vocabulary_.Define(values.other, {.name = present});
-    Condition condition = Make(subject, name, spec, [&](const Text& value) {
+    Condition condition = Make(kind, name, spec, [&](const Text& value) {
       return value.text == "*" ? present
                                : vocabulary_.Define(values.terms[value.text], {.name = present});
     });
@@ -113,9 +113,9 @@ class ConditionCompiler {
     return condition;
   }
 
-  Condition Make(Subject subject, std::string_view name, const ConditionSpec& spec,
+  Condition Make(ConditionKind kind, std::string_view name, const ConditionSpec& spec,
                  absl::FunctionRef<Term(const Text&)> term_of) {
-    Condition condition = {.subject = subject};
+    Condition condition = {.kind = kind};
     if (spec.values.empty()) {
       diagnostics_.Fail(spec.name.line, absl::StrCat(name, " has no value"));
       return condition;
@@ -123,35 +123,36 @@ class ConditionCompiler {
     for (const Text& value : spec.values) condition.terms.push_back(term_of(value));
     std::ranges::sort(condition.terms);
     condition.terms.erase(std::ranges::unique(condition.terms).begin(), condition.terms.end());
-    condition.text = DescribeCondition(subject, name, spec.values);
+    condition.text = DescribeCondition(kind, name, spec.values);
     return condition;
   }
 
-  Term TermOf(Subject subject, const Text& value) {
-    switch (subject) {
-      case Subject::kKey:
+  Term TermOf(ConditionKind kind, const Text& value) {
+    switch (kind) {
+      case ConditionKind::kKey:
         return vocabulary_.Define(vocabulary_.keys[CompileKey(value, model_, diagnostics_)], {});
-      case Subject::kPlan:
-        return WordTerm(subject, model_.plans[FindPlan(value, model_, diagnostics_)].name);
-      case Subject::kMethod:
-        return WordTerm(subject, diagnostics_.Parse(value, ParseMethod));
-      case Subject::kEndpoint:
+      case ConditionKind::kPlan:
+        return WordTerm(kind, model_.plans[FindPlan(value, model_, diagnostics_)].name);
+      case ConditionKind::kMethod:
+        return WordTerm(kind, diagnostics_.Parse(value, ParseMethod));
+      case ConditionKind::kEndpoint:
         return EndpointTerm(value);
-      case Subject::kIp:
+      case ConditionKind::kIp:
         return NetworkTerm(value);
       default:
-        return WordTerm(subject, value.text);
+        return WordTerm(kind, value.text);
     }
   }
 
-  Term WordTerm(Subject subject, std::string_view word) {
-    return vocabulary_.Define(vocabulary_.words[static_cast<size_t>(subject)][word], {});
+  Term WordTerm(ConditionKind kind, std::string_view word) {
+    return vocabulary_.Define(vocabulary_.words[static_cast<size_t>(kind)][word], {});
   }
 
   Term EndpointTerm(const Text& value) {
     const auto exact =
         diagnostics_.Parse(value, EndpointTemplate::Parse, vocabulary_.ignore_path_case);
-    Term& term = vocabulary_.words[static_cast<size_t>(Subject::kEndpoint)][exact.Canonical()];
+    Term& term =
+        vocabulary_.words[static_cast<size_t>(ConditionKind::kEndpoint)][exact.Canonical()];
     if (term != 0) return term;
     const auto lower_case =
         diagnostics_.Parse(value, EndpointTemplate::Parse, /*ignore_case=*/true);
@@ -182,7 +183,7 @@ std::vector<Condition> CompileConditions(std::span<const ConditionSpec> specs, P
   ConditionCompiler compiler(model, diagnostics);
   std::vector<Condition> conditions;
   for (const ConditionSpec& spec : specs) conditions.push_back(compiler.Compile(spec));
-  std::ranges::stable_sort(conditions, {}, &Condition::subject);
+  std::ranges::stable_sort(conditions, {}, &Condition::kind);
   return conditions;
 }
 

@@ -74,11 +74,11 @@ DescriptorCompiler::DescriptorCompiler(std::string_view domain, const LoadOption
                                        Diagnostics& diagnostics)
     : options_(options), diagnostics_(diagnostics) {
   model_->domain_id = DigestBuilder().Add("descriptors").Add(domain).Finish().high;
-  DescriptorRule& stand_in = model_->override_rule;
-  stand_in.id = model_->domain_id;
-  stand_in.name = "override";
-  stand_in.count_refused = true;
-  stand_in.CompleteRefusal();
+  DescriptorRule& built_in = model_->override_rule;
+  built_in.id = model_->domain_id;
+  built_in.name = "override";
+  built_in.count_refused = true;
+  built_in.CompleteRefusal();
 }
 
 void DescriptorCompiler::Add(const DescriptorDomainSpec& spec) {

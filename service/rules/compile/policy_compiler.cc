@@ -36,7 +36,7 @@ Rule::Owner OwnerOf(std::span<const Dimension> per) {
 bool IsPerCaller(const PolicyRule& rule) {
   using enum Dimension::Kind;
   const bool lists_endpoints =
-      std::ranges::count(rule.when, Subject::kEndpoint, &Condition::subject) > 0;
+      std::ranges::count(rule.when, ConditionKind::kEndpoint, &Condition::kind) > 0;
   return (rule.owner == Rule::Owner::kKey || rule.owner == Rule::Owner::kWorkspace) &&
          std::ranges::none_of(rule.per, [&](const Dimension& each) {
            return each.kind == kMethod || (each.kind == kEndpoint && !lists_endpoints);

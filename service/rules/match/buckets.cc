@@ -43,7 +43,7 @@ std::string_view CountedMethod(CallFacts& facts) {
 
 void AddEndpoint(const PolicyRule& rule, CallFacts& facts, DigestBuilder& id) {
   for (const Condition& condition : rule.when) {
-    if (condition.subject != Subject::kEndpoint) continue;
+    if (condition.kind != ConditionKind::kEndpoint) continue;
     if (const Term term = facts.FirstTerm(condition)) {
       id.AddTag(kTemplateTag).Add(facts.TemplateId(term));
       return;

@@ -13,14 +13,14 @@
 // instances, so what goes into them must never change.
 namespace penstock {
 
-// The first of the rule's dimensions that the call has nothing for, or null.
+// Returns the first of the rule's dimensions for which the call has no value, or null.
 const Dimension* MissingDimension(const PolicyRule& rule, CallFacts& facts);
 
 // Returns the digest of whom the rule counts, from which BucketName makes each limit's id. No
 // dimension may be missing. `lane` is zero, except to find the buckets of release 1.
 Digest BucketId(const PolicyRule& rule, uint8_t lane, CallFacts& facts);
 
-// An IPv6 address cut to its prefix, or an IPv4-mapped one, as 128 bits.
+// Returns the 128 bits by which an address is counted. An IPv6 address is cut to its prefix.
 Digest AddressId(Address address, int ipv6_prefix);
 
 }  // namespace penstock

@@ -29,7 +29,7 @@ void AddValue(const Values& values, std::string_view value, std::vector<Term>& t
 }  // namespace
 
 Term CallFacts::FirstTerm(const Condition& condition) {
-  for (const Term term : Terms(condition.subject)) {
+  for (const Term term : Terms(condition.kind)) {
     if (Has(condition, term)) return term;
   }
   return 0;
@@ -66,7 +66,7 @@ void CallFacts::ForEachReading(bool lower_case, Visit visit) {
 bool CallFacts::MustHold(const Condition& condition) {
   if (FirstTerm(condition) == 0) return false;
   const auto wanted = [&](Term term) { return Has(condition, term); };
-  if (condition.subject == Subject::kEndpoint) {
+  if (condition.kind == ConditionKind::kEndpoint) {
     bool holds = true;
     ForEachReading(vocabulary_.ignore_path_case, [&](std::string_view reading) {
       scratch_.exact_terms.clear();
@@ -75,9 +75,10 @@ bool CallFacts::MustHold(const Condition& condition) {
     });
     return holds;
   }
-  if (condition.subject == Subject::kQuery) {
+  if (condition.kind == ConditionKind::kQuery) {
     if (query_has_fragment_) return false;
-    return wanted(condition.name) || std::ranges::all_of(Terms(Subject::kQuery), [&](Term term) {
+    return wanted(condition.name) ||
+           std::ranges::all_of(Terms(ConditionKind::kQuery), [&](Term term) {
              return vocabulary_.meanings[term].name != condition.name || wanted(term);
            });
   }
@@ -124,49 +125,49 @@ void CallFacts::ReadAsReleased() {
   path_ = scratch_.path;
 }
 
-void CallFacts::Collect(Subject subject) {
-  collected_.set(static_cast<size_t>(subject));
-  std::vector<Term>& terms = scratch_.terms[static_cast<size_t>(subject)];
+void CallFacts::Collect(ConditionKind kind) {
+  collected_.set(static_cast<size_t>(kind));
+  std::vector<Term>& terms = scratch_.terms[static_cast<size_t>(kind)];
   terms.clear();
-  switch (subject) {
-    case Subject::kListed:
-      CollectWord(subject, caller_.listed ? "true" : "false");
+  switch (kind) {
+    case ConditionKind::kListed:
+      CollectWord(kind, caller_.listed ? "true" : "false");
       break;
-    case Subject::kPlan:
-      CollectWord(subject, caller_.plan);
+    case ConditionKind::kPlan:
+      CollectWord(kind, caller_.plan);
       break;
-    case Subject::kKey:
+    case ConditionKind::kKey:
       if (caller_.key) {
         const auto key = vocabulary_.keys.find(*caller_.key);
         if (key != vocabulary_.keys.end()) terms.push_back(key->second);
       }
       break;
-    case Subject::kWorkspace:
-      CollectWord(subject, caller_.workspace);
+    case ConditionKind::kWorkspace:
+      CollectWord(kind, caller_.workspace);
       break;
-    case Subject::kMethod:
-      CollectWord(subject, method());
-      if (method() == "HEAD") CollectWord(subject, "GET");
+    case ConditionKind::kMethod:
+      CollectWord(kind, method());
+      if (method() == "HEAD") CollectWord(kind, "GET");
       break;
-    case Subject::kAttribute:
+    case ConditionKind::kAttribute:
       CollectAttributes(terms);
       break;
-    case Subject::kEndpoint:
+    case ConditionKind::kEndpoint:
       ForEachReading(true, [&](std::string_view reading) {
         vocabulary_.endpoints.Find(call_.method, reading, terms);
       });
       break;
-    case Subject::kIp:
+    case ConditionKind::kIp:
       if (const std::optional<Address>& ip = address()) vocabulary_.networks.Find(*ip, terms);
       break;
-    case Subject::kQuery:
+    case ConditionKind::kQuery:
       CollectQuery(terms);
       break;
   }
 }
 
-void CallFacts::CollectWord(Subject subject, std::string_view word) {
-  const auto index = static_cast<size_t>(subject);
+void CallFacts::CollectWord(ConditionKind kind, std::string_view word) {
+  const auto index = static_cast<size_t>(kind);
   const auto known = vocabulary_.words[index].find(word);
   if (known != vocabulary_.words[index].end()) scratch_.terms[index].push_back(known->second);
 }

@@ -14,13 +14,13 @@
 
 namespace penstock {
 
-// What a policy can learn of one call, each part worked out once and only if a
-// rule asks. Everything that it is given must outlive it.
+// What a policy can learn about one call. Each fact is worked out once, and only if a rule asks for
+// it. The constructor's arguments must outlive the object.
 class CallFacts {
  public:
-  // Memory that one CallFacts after another may use.
+  // Buffers that are reused from call to call, so that matching does not allocate.
   struct Scratch {
-    std::array<std::vector<Term>, kSubjects> terms;
+    std::array<std::vector<Term>, kConditionKinds> terms;
     std::string path;
     std::string first_reading;
     std::string other_reading;
@@ -35,21 +35,21 @@ class CallFacts {
   const Call& call() const { return call_; }
   const Caller& caller() const { return caller_; }
 
-  // Endpoints come most specific first.
-  std::span<const Term> Terms(Subject subject) {
-    const auto index = static_cast<size_t>(subject);
-    if (!collected_[index]) Collect(subject);
+  // Returns the call's terms of one kind. Endpoints come most specific first.
+  std::span<const Term> Terms(ConditionKind kind) {
+    const auto index = static_cast<size_t>(kind);
+    if (!collected_[index]) Collect(kind);
     return scratch_.terms[index];
   }
 
-  // The first condition that holds on no reading of the call, or null.
+  // Returns the first condition that holds on no reading of the call, or null.
   const Condition* FirstUnmet(std::span<const Condition> when);
 
-  // Whether there are conditions and all hold, on every reading of the path and
-  // for every occurrence of a parameter: ambiguity must not earn an exemption.
+  // Whether there are conditions and all of them hold. They must hold on every reading of the path
+  // and for every occurrence of a parameter, so that an ambiguous call is never exempt.
   bool Exempts(std::span<const Condition> unless);
 
-  // The first of the call's terms that the condition has, or zero.
+  // Returns the first of the call's terms that the condition has, or zero.
   Term FirstTerm(const Condition& condition);
 
   // Returns the client's address, or nothing if `ip` is missing or is not an address.
@@ -59,7 +59,7 @@ class CallFacts {
   // routes alike. Empty if the call has none.
   std::string_view path();
 
-  // In upper case.
+  // Returns the method in upper case.
   std::string_view method();
 
   // Returns the digest that stands for an endpoint's term in a bucket's id.
@@ -75,8 +75,8 @@ class CallFacts {
   template <typename Visit>
   void ForEachReading(bool lower_case, Visit visit);
   bool MustHold(const Condition& condition);
-  void Collect(Subject subject);
-  void CollectWord(Subject subject, std::string_view word);
+  void Collect(ConditionKind kind);
+  void CollectWord(ConditionKind kind, std::string_view word);
   void CollectAttributes(std::vector<Term>& terms) const;
   void CollectQuery(std::vector<Term>& terms);
 
@@ -85,7 +85,7 @@ class CallFacts {
   const Caller& caller_;
   Scratch& scratch_;
 
-  std::bitset<kSubjects> collected_;
+  std::bitset<kConditionKinds> collected_;
   bool as_released_ = false;
   bool address_parsed_ = false;
   bool query_has_fragment_ = false;

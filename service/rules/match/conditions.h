@@ -21,8 +21,8 @@ namespace penstock {
 
 using Term = uint32_t;
 
-// What a condition is about, from the cheapest to look up to the dearest.
-enum class Subject : uint8_t {
+// What a condition is about, from the fastest to look up to the slowest.
+enum class ConditionKind : uint8_t {
   kListed,
   kPlan,
   kKey,
@@ -33,12 +33,12 @@ enum class Subject : uint8_t {
   kIp,
   kQuery,
 };
-inline constexpr size_t kSubjects = static_cast<size_t>(Subject::kQuery) + 1;
+inline constexpr size_t kConditionKinds = static_cast<size_t>(ConditionKind::kQuery) + 1;
 
-// Holds for a call that has any of the terms.
+// A condition holds for a call that has any of its terms.
 struct Condition {
-  Subject subject = Subject::kListed;
-  // Ascending.
+  ConditionKind kind = ConditionKind::kListed;
+  // The terms, in ascending order.
   absl::InlinedVector<Term, 4> terms;
   // For a query parameter or a custom attribute, its Values::present.
   Term name = 0;
@@ -48,9 +48,9 @@ struct Condition {
 
 // The terms of one query parameter or custom attribute.
 struct Values {
-  // Had by every call with that name.
+  // The term of every call that has this name.
   Term present = 0;
-  // Had by a call whose value is none of `terms`.
+  // The term of a call whose value is not in `terms`.
   Term other = 0;
   absl::flat_hash_map<std::string, Term> terms;
 };
@@ -66,18 +66,18 @@ struct Vocabulary {
     Digest released_endpoint;
   };
 
-  // By term. Zero is no term.
+  // Indexed by term. Term zero means no term.
   std::vector<Meaning> meanings = std::vector<Meaning>(1);
 
-  // By Subject, for those that are compared as text. Endpoints are here too, in
-  // canonical form, though calls are looked up in `endpoints`.
-  std::array<absl::flat_hash_map<std::string, Term>, kSubjects> words;
+  // The terms that are compared as text, indexed by kind. Endpoints are here too, in canonical
+  // form, but calls are looked up in `endpoints`.
+  std::array<absl::flat_hash_map<std::string, Term>, kConditionKinds> words;
   absl::flat_hash_map<Digest, Term> keys;
   absl::flat_hash_map<std::string, Values> attributes;
   absl::flat_hash_map<std::string, Values> parameters;
-  // In lower case, for `when`.
+  // The templates in lower case, for `when`.
   EndpointIndex endpoints;
-  // As written, for `unless`. In lower case too under `ignore_path_case`.
+  // The templates as written, for `unless`. Under `ignore_path_case` they too are in lower case.
   EndpointIndex exact_endpoints;
   absl::btree_map<Network, Term> network_terms;
   NetworkIndex networks;

@@ -11,9 +11,9 @@
 #include "service/rules/match/descriptor_tree.h"
 #include "service/rules/match/wildcards.h"
 
-// Compiled descriptor files, as their loader writes them and DescriptorTree reads
-// them. A node is named by its place in `nodes`, which follows the order of the
-// files; zero is the root, and so means no child.
+// Compiled descriptors, which DescriptorCompiler writes and DescriptorTree reads. A node is named
+// by its index in `nodes`, which follows the order of the files. Index zero is the root, so as a
+// child it means "none".
 namespace penstock {
 
 inline constexpr std::string_view kDigestPrefix = "sha256:";

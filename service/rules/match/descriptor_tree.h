@@ -41,7 +41,7 @@ struct DescriptorMatch {
   // Null if nothing limits the descriptor.
   const DescriptorRule* rule = nullptr;
   Digest bucket;
-  // Of the domain and the entries. Release 1 used it as the bucket's id.
+  // The digest of the domain and the entries. The first release used it as the bucket's id.
   Digest digest;
 };
 
@@ -54,8 +54,8 @@ class DescriptorTree {
 
   DescriptorMatch Match(std::span<const Attribute> entries) const;
 
-  // For a descriptor that brings its own fixed-window limit. The rule is one
-  // stand-in for the whole file. The bucket is the one that Match gives if that
+  // For a descriptor that brings its own fixed-window limit. The rule is a
+  // built-in one for the whole domain. The bucket is the one that Match gives if that
   // is a fixed window of the same period that no `share_threshold` pools, and
   // otherwise the period's own.
   DescriptorMatch MatchOverride(std::span<const Attribute> entries, Micros period) const;
@@ -63,7 +63,7 @@ class DescriptorTree {
   // `headers: true`.
   bool sends_headers() const;
 
-  // In file order, and then the stand-in for overrides.
+  // Returns the rules in file order, and then the one that MatchOverride gives.
   std::vector<const Rule*> Rules() const;
 
   DomainSummary Summarise() const;

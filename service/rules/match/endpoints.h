@@ -17,9 +17,9 @@ absl::StatusOr<std::string> ParseMethod(std::string_view text);
 
 // An `endpoint` condition, such as "GET /v1/links/{id}" or "/v1/admin/*".
 struct EndpointTemplate {
-  // Upper case. Empty for any.
+  // The method in upper case, or empty for any method.
   std::string method;
-  // Normalised, with `*` for whatever varies.
+  // The normalised segments, with `*` for whatever varies.
   std::vector<std::string> segments;
   // Whether it also covers every path below.
   bool open_ended = false;
@@ -28,10 +28,10 @@ struct EndpointTemplate {
 
   static absl::StatusOr<EndpointTemplate> Parse(std::string_view text, bool ignore_case);
 
-  // The same for all spellings of the template. Bucket ids depend on it.
+  // Returns a text that is the same for all spellings of the template. Bucket ids depend on it.
   std::string Canonical() const;
 
-  // What Canonical gave in the first release.
+  // Returns what Canonical returned in the first release.
   std::string ReleasedCanonical() const;
 };
 

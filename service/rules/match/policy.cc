@@ -120,7 +120,7 @@ bool Policy::ExemptFromMeter(const Call& call, std::string_view meter,
     if (rule.meter != meter) return false;
     // Conditions on the caller come first.
     const Condition* unmet = facts.FirstUnmet(rule.when);
-    return (unmet != nullptr && unmet->subject <= Subject::kWorkspace) ||
+    return (unmet != nullptr && unmet->kind <= ConditionKind::kWorkspace) ||
            facts.Exempts(rule.unless) || rule.LimitsFor(caller).empty();
   });
 }

@@ -30,11 +30,12 @@ struct AppliedLimit {
   uint8_t group_size = 1;
 };
 
-// Reusing one keeps its memory, so that matching allocates nothing. A copy may
-// point into the original.
+// The result of matching a call. Reusing one keeps its memory, so that matching allocates nothing.
+// A copy may point into the original.
 struct PolicyMatch {
   Caller caller;
-  // In file order. A banned or ambiguous key gets one only: zero, under a built-in rule.
+  // The limits, in file order. A banned or ambiguous key gets only a limit of zero, under a
+  // built-in rule.
   std::vector<AppliedLimit> limits;
   // Rules that lack the address, endpoint or custom attribute that they count by.
   std::vector<const Rule*> skipped;
@@ -63,8 +64,8 @@ class Policy {
   void Match(const Call& call, Select select, const KeyOverrides* overrides, const Clock& clock,
              PolicyMatch& match) const;
 
-  // For each rule in file order, after the ban if there is one, what Match makes
-  // of it under kMatching.
+  // Says for each rule in file order what Match does with it under kMatching. A built-in rule that
+  // refuses the call comes first.
   std::vector<RuleExplanation> Explain(const Call& call, const KeyOverrides* overrides,
                                        const Clock& clock) const;
 
@@ -83,7 +84,7 @@ class Policy {
   // Visits each entry of `keys`, in no set order.
   void ForEachKey(absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const;
 
-  // In file order, and then the built-in ones.
+  // Returns the rules in file order, and then the built-in ones.
   std::vector<const Rule*> Rules() const;
 
   DomainSummary Summarise() const;
@@ -101,10 +102,10 @@ class Policy {
     const Rule* rule;
     const Limit* limit;
   };
-  // The concurrency rule with this id.
+  // Returns the concurrency rule with this id, if there is one.
   std::optional<LeaseRule> FindLeaseRule(uint64_t id) const;
 
-  // The lower-case name of the HTTP header that carries the key.
+  // Returns the lower-case name of the HTTP header that carries the key.
   const std::string& key_header() const;
 
  private:

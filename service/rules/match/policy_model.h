@@ -16,7 +16,7 @@
 #include "service/rules/match/rule_index.h"
 #include "service/rules/rule.h"
 
-// A compiled policy, as its loader writes it and Policy reads it.
+// A compiled policy, which CompilePolicy writes and Policy reads.
 namespace penstock {
 
 // One of the things that a rule counts by.
@@ -32,9 +32,9 @@ struct Dimension {
 
 // Short lists are inline: among thousands of rules, each pointer is a cache miss.
 struct PolicyRule : Rule {
-  // Sorted, so that the order in the file has no bearing on the bucket.
+  // `per` is sorted, so that its order in the file does not change the bucket.
   absl::InlinedVector<Dimension, 1> per;
-  // The cheapest first.
+  // The condition that is fastest to test comes first.
   absl::InlinedVector<Condition, 1> when;
   std::vector<Condition> unless;
   // Empty if the rule is unlimited or follows the plan.
@@ -57,7 +57,7 @@ struct Plan {
   size_t keys = 0;
 };
 
-// With its digest, half a cache line.
+// An entry of `keys`. Together with its digest it fills half a cache line.
 struct ListedKey {
   static constexpr size_t kLongestName = UINT8_MAX;
   static constexpr size_t kMostPlans = UINT16_MAX;
@@ -77,7 +77,7 @@ struct PolicyModel {
   RuleIndex index;
   Vocabulary vocabulary;
 
-  // The first is nameless and unlimited: the plan of a key that has none.
+  // The first plan has no name and no limit. It is the plan of a key that has none.
   std::vector<Plan> plans = std::vector<Plan>(1);
   absl::flat_hash_map<std::string, uint16_t> plan_places;
   uint16_t default_plan = 0;

@@ -44,17 +44,17 @@ std::string Has(std::string_view what, std::string_view value) {
 
 // What the call has in place of what the condition wants. A query or an attribute
 // may hold a secret, so neither is repeated.
-std::string WhatItHas(Subject subject, CallFacts& facts) {
-  switch (subject) {
-    case Subject::kPlan:
+std::string WhatItHas(ConditionKind kind, CallFacts& facts) {
+  switch (kind) {
+    case ConditionKind::kPlan:
       return Has("plan", facts.caller().plan);
-    case Subject::kWorkspace:
+    case ConditionKind::kWorkspace:
       return Has("workspace", facts.caller().workspace);
-    case Subject::kMethod:
+    case ConditionKind::kMethod:
       return Has("method", facts.method());
-    case Subject::kIp:
+    case ConditionKind::kIp:
       return Has("ip", facts.call().ip);
-    case Subject::kEndpoint:
+    case ConditionKind::kEndpoint:
       if (facts.path().empty()) return Has("endpoint", "");
       if (facts.method().empty()) return Has("path", facts.path()) + ", with no method";
       return Has("endpoint", absl::StrCat(facts.method(), " ", facts.path()));
@@ -72,7 +72,7 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
   if (caller.ambiguous) return no("The call is refused before any rule is tried.");
   if (const Condition* unmet = facts.FirstUnmet(rule.when)) {
     return no(absl::StrCat("It applies only when ", unmet->text, "; ",
-                           WhatItHas(unmet->subject, facts), "."));
+                           WhatItHas(unmet->kind, facts), "."));
   }
   if (facts.Exempts(rule.unless)) {
     return no(absl::StrCat("The call is exempt, because ", JoinConditions(rule.unless), "."));

@@ -10,9 +10,9 @@
 
 namespace penstock {
 
-// Narrows a policy's rules to the few that may match a call. Each rule is filed
-// under the terms of its rarest `when` condition, and a crowded file is divided
-// again by the next rarest.
+// Narrows a policy's rules to the few that may match a call. It is a tree: each rule is stored
+// under the terms of its rarest `when` condition, and a node with many rules is divided again by
+// their next rarest condition.
 class RuleIndex {
  public:
   using Conditions = std::span<const Condition>;
@@ -29,21 +29,21 @@ class RuleIndex {
  private:
   // Most terms lead to one rule, which then needs no node.
   struct Child {
-    // In `nodes_`, or among the rules.
+    // An index into `nodes_`, or into the rules if `is_rule` is set.
     uint32_t place = 0;
     bool is_rule = false;
   };
 
   struct Node {
     std::vector<uint32_t> rules;
-    // Of the children's terms.
-    std::vector<Subject> subjects;
+    // The kinds of the children's terms.
+    std::vector<ConditionKind> kinds;
     absl::flat_hash_map<Term, Child> children;
   };
 
-  struct Unfiled;
+  struct Unplaced;
 
-  uint32_t Build(std::vector<Unfiled> rules, size_t depth);
+  uint32_t Build(std::vector<Unplaced> rules, size_t depth);
   void Visit(const Node& node, CallFacts& facts, std::vector<uint32_t>& candidates) const;
 
   std::vector<Node> nodes_;

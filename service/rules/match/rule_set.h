@@ -17,17 +17,17 @@ class RuleSet {
  public:
   RuleSet(std::vector<Domain> domains, std::vector<std::string> warnings);
 
-  // Null if there is none of that name.
+  // Returns the domain of that name, or null.
   const Domain* Find(std::string_view name) const;
 
-  // The same for a name that a person gave, who may leave out that of the only domain. Fails with
-  // NOT_FOUND, or INVALID_ARGUMENT if an empty name is ambiguous.
+  // Like Find, for a name that a person gave. An empty name means the only domain. Fails with
+  // NOT_FOUND, or with INVALID_ARGUMENT if the name is empty and there are several domains.
   absl::StatusOr<const Domain*> Choose(std::string_view name) const;
 
-  // In order of name.
+  // Returns the domains in order of name.
   std::span<const Domain> domains() const { return domains_; }
 
-  // What loaded but is probably a mistake, each as "file:line: cause".
+  // Returns what loaded but is probably a mistake, each as "file:line: cause".
   std::span<const std::string> warnings() const { return warnings_; }
 
  private:

@@ -9,7 +9,7 @@ namespace penstock {
 
 struct Target {
   std::string_view path;
-  // Up to the end: some servers do not stop at a fragment.
+  // The query runs to the end of the target, because some servers do not stop at a fragment.
   std::string_view query;
 };
 
@@ -35,8 +35,8 @@ bool IsNormalPath(std::string_view path, bool ignore_case);
 // segment, empty segment or trailing slash.
 void NormalisePath(std::string_view path, Reading reading, bool ignore_case, std::string& normal);
 
-// A query's name or value with its escapes and "+" decoded: a view of `text` or
-// of `buffer`.
+// Decodes the escapes and "+" in a query's name or value. The result points into `text` or
+// `buffer`.
 std::string_view DecodeQueryText(std::string_view text, std::string& buffer);
 
 }  // namespace penstock

@@ -175,10 +175,10 @@ void Simulation::TallyRefusal(const Request& request, CallerTally& tally) {
 void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally& tally) {
   const Call& call = request.call;
   const Rule* rule = decision_->charges.rules[charge];
-  const uint64_t id =
-      !decision_->charges.caller
-          ? absl::HashOf(rule, decision_->charge(charge).bucket)
-          : absl::HashOf(rule, call.key, call.key.empty() ? call.ip : std::string_view());
+  const uint64_t id = !decision_->charges.caller
+                          ? absl::HashOf(rule, decision_->charge(charge).bucket)
+                          : absl::HashOf(rule, decision_->charges.caller->key,
+                                         call.key.empty() ? call.ip : std::string_view());
   tally.Add(id, request, [&] {
     return CallerTally::Entry{
         .caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
