@@ -13,7 +13,7 @@
 namespace penstock {
 
 // The X-RateLimit and Retry-After headers of a decision, as the end client
-// should get them. None if no enforced limit applied.
+// should get them. There are none if no enforced limit applied.
 class RateLimitHeaders {
  public:
   explicit RateLimitHeaders(const Decision& decision);
@@ -34,7 +34,7 @@ class RateLimitHeaders {
   size_t size_ = 0;
 };
 
-// The Unix time at which the limit of one charge is full again.
+// Returns the Unix time at which the limit of one charge is full again.
 Micros ResetAt(const Decision& decision, size_t charge);
 
 // Replaces `body` with the application/json body of a refused decision.

@@ -10,7 +10,7 @@ namespace penstock {
 // charge, and merges the `metadata` of the descriptors' rules that had room.
 void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response);
 
-// The request, as envoyproxy/ratelimit repeats it in dynamic metadata.
+// Returns the request as envoyproxy/ratelimit repeats it in dynamic metadata.
 google::protobuf::Struct EchoOf(const EnvoyRequest& request);
 
 }  // namespace penstock

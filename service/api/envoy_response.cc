@@ -18,7 +18,7 @@ uint32_t Saturate(int64_t count) {
   return static_cast<uint32_t>(std::clamp<int64_t>(count, 0, kUnlimited));
 }
 
-// UNKNOWN for a limit such as 2/30s, rather than a rate that it does not have.
+// Returns UNKNOWN for a limit such as 2/30s, rather than a rate that it does not have.
 EnvoyResponse::RateLimit::Unit UnitOf(const Limit& limit) {
   const auto* const unit = std::ranges::find(kEnvoyUnits, limit.period);
   return IsSlot(limit) || unit == kEnvoyUnits.end()
@@ -47,12 +47,12 @@ void AddHeadersAndBody(const Decision& decision, EnvoyResponse& response) {
   const RateLimitHeaders headers(decision);
   for (const HttpHeader& header : headers.view()) AddHeader(header.name, header.value, response);
   if (decision.admitted()) return;
-  // On an admitted request Envoy would add it to the upstream's own.
+  // On an admitted request Envoy would add this header to the upstream's own.
   AddHeader("Content-Type", "application/json", response);
   WriteRefusalBody(decision, *response.mutable_raw_body());
 }
 
-// envoyproxy/ratelimit's own three. They describe the last ordinary descriptor
+// Adds envoyproxy/ratelimit's three headers. They describe the last ordinary descriptor
 // that is over, or else the first with the least remaining.
 void AddReferenceHeaders(const Decision& decision, std::span<const std::string> names,
                          EnvoyResponse& response) {
@@ -77,7 +77,7 @@ void AddReferenceHeaders(const Decision& decision, std::span<const std::string> 
   }
 }
 
-// For descriptors that were judged on their own.
+// Fills in the statuses of descriptors that were judged on their own.
 void DescribeEach(const Decision& decision, EnvoyResponse& response) {
   for (int i = 0; i < response.statuses_size(); ++i) {
     Status& status = *response.mutable_statuses(i);

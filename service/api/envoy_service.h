@@ -12,11 +12,11 @@ namespace penstock {
 struct EnvoyOptions {
   // Repeats the request in the reply's dynamic metadata.
   bool dynamic_metadata = false;
-  // The names of its limit, remaining and reset headers. Empty for none.
+  // The names of the limit, remaining and reset headers. If it is empty, none are sent.
   std::vector<std::string> header_names;
 };
 
-// Envoy's RateLimitService/ShouldRateLimit, for the thread that owns `limiter`.
+// Returns Envoy's RateLimitService/ShouldRateLimit, for the thread that owns `limiter`.
 UnaryMethod EnvoyMethod(Limiter& limiter, EnvoyOptions options);
 
 }  // namespace penstock

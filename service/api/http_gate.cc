@@ -21,9 +21,10 @@ using Proxy = HttpGate::Proxy;
 // Traefik gives up on its question after 30 seconds.
 constexpr Micros kLongestHold = std::chrono::seconds(25);
 
-// The value that all headers of these names share, which is empty if there are none. Absent if they
-// differ: a proxy overwrites the header that it knows and passes on the client's others, and an
-// upstream may read either of two, so picking one would let the client choose what is counted.
+// Returns the value that all headers of these names share, which is empty if there are none.
+// Returns nullopt if they differ: a proxy overwrites the header that it knows and passes on the
+// client's others, and an upstream may read either of two, so picking one would let the client
+// choose what is counted.
 std::optional<std::string_view> AgreedValue(const HttpExchange& exchange,
                                             std::initializer_list<std::string_view> names) {
   std::optional<std::string_view> agreed;
@@ -36,7 +37,7 @@ std::optional<std::string_view> AgreedValue(const HttpExchange& exchange,
   return agreed.value_or("");
 }
 
-// A proxy puts the address that it saw last. What comes before is the client's own word.
+// A proxy appends the address that it saw to X-Forwarded-For. The client wrote any earlier ones.
 std::string_view ClientAddress(const HttpExchange& exchange) {
   const auto lists = exchange.headers("x-forwarded-for");
   if (lists.empty()) return exchange.peer();
@@ -46,7 +47,7 @@ std::string_view ClientAddress(const HttpExchange& exchange) {
   return last.empty() ? exchange.peer() : last;
 }
 
-// `status` is 400 or 429, and `body` one line of JSON.
+// Sends a refusal. `status` is 400 or 429, and `body` one line of JSON.
 void Refuse(HttpExchange& exchange, Proxy proxy, int status, std::span<const HttpHeader> headers,
             std::string_view body) {
   if (proxy == Proxy::kAny) {

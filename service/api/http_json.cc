@@ -13,7 +13,8 @@ namespace {
 using envoy::service::ratelimit::v3::RateLimitRequest;
 using envoy::service::ratelimit::v3::RateLimitResponse;
 
-// Owns itself until it is ended, which may be after the handler returns.
+// An HTTP request in the form of a gRPC call. It owns itself until it is ended, which may be after
+// the handler returns.
 class JsonCall final : public UnaryCall {
  public:
   JsonCall(HttpExchange& exchange, std::string_view request)

@@ -6,7 +6,7 @@
 
 namespace penstock {
 
-// Serves Envoy's ShouldRateLimit, which `envoy` is, with both messages in Protobuf's JSON.
+// Serves the method `envoy`, which is Envoy's ShouldRateLimit, with both messages in JSON.
 void ServeEnvoyJson(HttpExchange& exchange, UnaryMethod& envoy, const Matcher& matcher);
 
 }  // namespace penstock

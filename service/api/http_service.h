@@ -9,13 +9,14 @@ namespace penstock {
 
 // What the HTTP port passes on to other parts.
 struct HttpBackends {
-  // For /json.
+  // The method that serves /json.
   UnaryMethod envoy;
   HttpHandler metrics;
   absl::AnyInvocable<bool()> is_healthy;
 };
 
-// /auth, /sandbox, /json, /healthcheck and /metrics, for the thread that owns `limiter`.
+// Returns the handler of /auth, /sandbox, /json, /healthcheck and /metrics, for the thread that
+// owns `limiter`.
 HttpHandler HttpService(Limiter& limiter, HttpBackends backends);
 
 // Returns a handler that passes a request to `handler` if it comes with a client certificate, or is

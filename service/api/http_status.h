@@ -9,10 +9,10 @@ namespace penstock {
 
 inline constexpr std::string_view kJsonType = "application/json";
 
-// `text` may hold a caller's bytes: no browser will take it for a page.
+// Responds in plain text. `text` may hold a caller's bytes: no browser will take it for a page.
 void RespondWithText(HttpExchange& exchange, int status, std::string_view text);
 
-// 404 for what is not there, 400 for the caller's other faults, and 503 for the server's.
+// Returns 404 for what is not there, 400 for the caller's other faults, and 503 for the server's.
 int HttpStatusOf(const absl::Status& error);
 
 }  // namespace penstock

@@ -7,7 +7,7 @@
 
 namespace penstock {
 
-// The methods of penstock.v1.RateLimiter, for the thread that owns `limiter`.
+// Returns the methods of penstock.v1.RateLimiter, for the thread that owns `limiter`.
 std::vector<UnaryMethod> NativeMethods(Limiter& limiter);
 
 }  // namespace penstock

@@ -52,7 +52,8 @@ bool FastStream::OnHeader(std::string_view name, std::string_view value) {
     Reset(NGHTTP2_ENHANCE_YOUR_CALM);
     return false;
   }
-  call_.from_envoy |= name.starts_with("x-envoy-");
+  // The first test alone is much cheaper, and fails for nearly every header.
+  if (name.starts_with('x') && name.starts_with("x-envoy-")) call_.from_envoy = true;
   if (Interpret(call_.checker.OnField(name, value), value)) return true;
   Reset(NGHTTP2_PROTOCOL_ERROR);
   return false;

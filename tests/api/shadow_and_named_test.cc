@@ -60,6 +60,7 @@ rules:
   const auto named = [&](const std::string& key) {
     sidecar.Envoy({{"key", key}, {"ip", "192.0.2.1"}, {"tenant", "t"}, {"path", "/p"}});
     std::vector<bool> marks;
+    marks.reserve(sidecar.charges.size());
     for (const Charge& charge : sidecar.charges) marks.push_back(charge.named);
     return marks;
   };
