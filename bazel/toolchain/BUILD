@@ -25,32 +25,22 @@ clang_toolchain(
     ],
 )
 
-# The functions that sanitizer_support.cc wraps.
 clang_toolchain(
     name = "tsan",
     flags = ["-fsanitize=thread"],
-    link_flags = ["-Wl,--wrap=" + symbol for symbol in [
-        "_ZN4absl12lts_202601075Mutex4lockEv",
-        "_ZN4absl12lts_202601075Mutex6unlockEv",
-        "_ZN4absl12lts_202601075Mutex8try_lockEv",
-        "_ZN4absl12lts_202601075Mutex11lock_sharedEv",
-        "_ZN4absl12lts_202601075Mutex13unlock_sharedEv",
-        "_ZN4absl12lts_202601075Mutex11AwaitCommonERKNS0_9ConditionENS0_24synchronization_internal13KernelTimeoutE",
-        "_ZN4absl12lts_202601075Mutex14LockWhenCommonERKNS0_9ConditionENS0_24synchronization_internal13KernelTimeoutEb",
-        "_ZN4absl12lts_202601077CondVar10WaitCommonEPNS0_5MutexENS0_24synchronization_internal13KernelTimeoutE",
-        "_ZN4absl12lts_2026010712Notification6NotifyEv",
-        "_ZNK4absl12lts_2026010712Notification19WaitForNotificationEv",
-        "_ZNK4absl12lts_2026010712Notification30WaitForNotificationWithTimeoutENS0_8DurationE",
-    ]],
 )
 
 cc_library(
     name = "sanitizer_support",
     srcs = ["sanitizer_support.cc"],
+    linkopts = ["-ldl"],
     local_defines = ["SYMBOLIZER='\"$(CLANG)/bin/llvm-symbolizer-22\"'"],
     tags = ["manual"],
     toolchains = ["@clang//:prefix"],
-    deps = ["@deps//:absl"],
+    deps = [
+        "@deps//:absl",
+        "@deps//:grpc",
+    ],
     alwayslink = True,
 )
 

@@ -162,13 +162,12 @@ def gcc_toolchain(name):
     _gcc_config(name = name + "_config", header = header, tags = ["manual"])
     _declare_toolchain(name, name + "_config", compiler_files = name + "_headers")
 
-def clang_toolchain(name, flags, link_flags = []):
+def clang_toolchain(name, flags):
     """Declares a Clang toolchain.
 
     Args:
       name: The toolchain's name.
       flags: What it compiles and links with.
-      link_flags: What it only links with.
     """
     on_demand = {"tags": ["manual"], "toolchains": ["@clang//:prefix"]}
     header = name + ".pch"
@@ -185,7 +184,7 @@ def clang_toolchain(name, flags, link_flags = []):
         name = name + "_config",
         compile_flags = _CLANG_FLAGS + flags,
         header = header,
-        link_flags = flags + link_flags,
+        link_flags = flags,
         **on_demand
     )
     _declare_toolchain(name, name + "_config", compiler_files = header)

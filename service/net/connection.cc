@@ -80,7 +80,7 @@ void ConnectionGroup::Discard(Connection& connection) {
 }
 
 void ConnectionGroup::DestroyDiscarded() {
-  for (Connection* connection : std::exchange(discarded_, {})) {
+  for (const Connection* connection : std::exchange(discarded_, {})) {
     connections_.erase(connection);
     --counters_.connections;
   }

@@ -69,7 +69,7 @@ ListenerOr OpenUnix(std::string_view path) {
   path.copy(address.sun_path, path.size());
   if (absl::Status status = RemoveIfStale(address); !status.ok()) return status;
   UniqueFd fd = NewSocket(AF_UNIX);
-  const absl::Status status =
+  absl::Status status =
       BindAndListen(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address);
   if (!status.ok()) return status;
   return std::make_unique<Listener>(std::move(fd), absl::StrCat(kUnixPrefix, path));
@@ -117,7 +117,7 @@ ListenerOr OpenTcp(std::string_view address) {
   // Accepted sockets inherit these.
   Enable(fd, SOL_SOCKET, SO_KEEPALIVE);
   Enable(fd, IPPROTO_TCP, TCP_NODELAY);
-  const absl::Status status = BindAndListen(fd, chosen->ai_addr, chosen->ai_addrlen);
+  absl::Status status = BindAndListen(fd, chosen->ai_addr, chosen->ai_addrlen);
   if (!status.ok()) return status;
   std::string bound = BoundAddress(fd);
   return std::make_unique<Listener>(std::move(fd), std::move(bound));

@@ -32,6 +32,7 @@ constexpr int kMaxThreads = 32;
 
 // A call that the library has received, on its way through a worker. Every step
 // after the first is posted to that worker, so they happen in order.
+// NOLINTNEXTLINE(misc-multiple-inheritance): it joins the library's view of a call to ours.
 class LibraryCall final : public grpc::ServerUnaryReactor, public UnaryCall {
  public:
   LibraryCall(net::ConnectionGroup& group, UnaryMethod& method,

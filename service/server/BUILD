@@ -42,9 +42,11 @@ cc_library(
         "listeners.h",
         "serve.cc",
         "server.cc",
+    ],
+    hdrs = [
+        "serve.h",
         "server.h",
     ],
-    hdrs = ["serve.h"],
     deps = [
         ":options",
         ":resources",
@@ -58,6 +60,7 @@ cc_library(
         "//service/base:clock",
         "//service/base:event_loop",
         "//service/base:pacer",
+        "//service/base:time",
         "//service/config/files",
         "//service/config/yaml",
         "//service/net:http",

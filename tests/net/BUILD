@@ -28,6 +28,7 @@ cc_library(
 unit_test(
     name = "net_test",
     srcs = glob(["*_test.cc"]),
+    tags = ["concurrent"],
     deps = [
         ":test_peers",
         "//service/base:event_loop",

@@ -21,7 +21,6 @@ namespace {
 
 constexpr size_t kFrameHeaderBytes = 9;
 constexpr size_t kMaxPayloadBytes = 16'384;
-constexpr int64_t kFirstWindow = NGHTTP2_INITIAL_WINDOW_SIZE;
 
 uint32_t Number(std::string_view big_endian) {
   uint32_t number = 0;
@@ -140,8 +139,7 @@ absl::StatusCode TestClient::Response::status() const {
   return static_cast<absl::StatusCode>(std::stoi(found->second));
 }
 
-TestClient::TestClient(const std::string& address, uint32_t window)
-    : socket_(address), initial_window_(kFirstWindow) {
+TestClient::TestClient(const std::string& address, uint32_t window) : socket_(address) {
   nghttp2_hd_inflate_new(&inflater_);
   const std::string setting = BigEndian(NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE).substr(2);
   socket_.Write(absl::StrCat(kPreface, Frame(NGHTTP2_SETTINGS, 0, 0, setting + BigEndian(window)),

@@ -48,6 +48,7 @@ class TestSocket {
 
 using Headers = std::map<std::string, std::string>;
 
+inline constexpr int64_t kFirstWindow = NGHTTP2_INITIAL_WINDOW_SIZE;
 inline constexpr std::string_view kPreface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 std::string BigEndian(uint32_t number);
@@ -116,7 +117,7 @@ class TestClient {
   std::vector<GoAway> goaways_;
   // By stream: window granted, less bytes sent, beyond the initial window.
   std::map<uint32_t, int64_t> credit_;
-  int64_t initial_window_;
+  int64_t initial_window_ = kFirstWindow;
   uint32_t next_id_ = UINT32_MAX;
   int pongs_ = 0;
 };

@@ -183,8 +183,8 @@ TEST_P(GrpcTest, ShortensNewHoldsBeforeItStops) {
 }
 
 TEST_P(GrpcTest, BoundsHeldRepliesAndFreesThoseCancelled) {
-  std::vector<uint32_t> ids;
-  for (int i = 0; i < 4; ++i) ids.push_back(client_.Start("Hold", "3600000"));
+  std::vector<uint32_t> ids(4);
+  for (uint32_t& id : ids) id = client_.Start("Hold", "3600000");
   ASSERT_TRUE(Eventually([&] { return server_.Held() == 4; }));
   EXPECT_EQ(MaxHold({}), 0);
   EXPECT_GE(server_.Hits("held_replies"), 1);
