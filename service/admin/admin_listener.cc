@@ -19,10 +19,11 @@
 
 #include "absl/log/check.h"
 #include "absl/log/log.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "service/admin/access.h"
 #include "service/admin/admin.h"
-#include "service/api/bearer.h"
 #include "service/net/accepting.h"
 #include "service/net/listener.h"
 #include "service/net/tls.h"
@@ -103,8 +104,11 @@ class AdminService {
   // Digests are compared, so the time that it takes says nothing of the token.
   bool HasToken(const grpc::ServerContext& context) const {
     const auto header = context.client_metadata().find("authorization");
-    return header != context.client_metadata().end() &&
-           Digest::Of(BearerToken({header->second.data(), header->second.size()})) == token_;
+    if (header == context.client_metadata().end()) return false;
+    std::string_view value(header->second.data(), header->second.size());
+    constexpr std::string_view kScheme = "bearer ";
+    if (absl::StartsWithIgnoreCase(value, kScheme)) value.remove_prefix(kScheme.size());
+    return Digest::Of(absl::StripAsciiWhitespace(value)) == token_;
   }
 
   absl::Status Read(const grpc::ServerContext& context, const grpc::ByteBuffer& bytes,

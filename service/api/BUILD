@@ -1,35 +1,18 @@
 package(default_visibility = [
     "//service/admin:__pkg__",
     "//service/dashboard:__pkg__",
-    "//service/net:__pkg__",
     "//service/observe:__subpackages__",
-    "//service/rpc:__pkg__",
     "//service/server:__pkg__",
     "//tests:__subpackages__",
 ])
 
 cc_library(
-    name = "exchange",
-    hdrs = [
-        "http_exchange.h",
-        "unary_call.h",
-    ],
-    deps = [
-        "//service/base:time",
-        "@deps//:absl",
-    ],
-)
-
-cc_library(
     name = "answer",
     srcs = ["answer.cc"],
-    hdrs = [
-        "answer.h",
-        "bearer.h",
-    ],
+    hdrs = ["answer.h"],
     deps = [
-        ":exchange",
         "//service/limiter",
+        "//service/net:http_exchange",
         "@deps//:absl",
     ],
 )
@@ -58,11 +41,11 @@ cc_library(
     hdrs = ["envoy_service.h"],
     deps = [
         ":answer",
-        ":exchange",
         ":messages",
         "//proto:envoy",
         "//service/base:time",
         "//service/limiter",
+        "//service/rpc:unary_call",
         "@deps//:absl",
         "@deps//:protobuf",
     ],
@@ -78,10 +61,10 @@ cc_library(
     hdrs = ["native_service.h"],
     deps = [
         ":answer",
-        ":exchange",
         ":messages",
         "//proto:rate_limiter",
         "//service/limiter",
+        "//service/rpc:unary_call",
         "@deps//:absl",
     ],
 )
@@ -100,9 +83,10 @@ cc_library(
     hdrs = ["http_service.h"],
     deps = [
         ":answer",
-        ":exchange",
         "//proto:envoy",
         "//service/limiter",
+        "//service/net:http_exchange",
+        "//service/rpc:unary_call",
         "//service/rules/match",
         "@deps//:absl",
         "@deps//:protobuf",

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "service/api/http_exchange.h"
 #include "service/limiter/decision.h"
+#include "service/net/http_exchange.h"
 
 namespace penstock {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "service/api/unary_call.h"
 #include "service/limiter/limiter.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock {
 

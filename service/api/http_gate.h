@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "service/api/http_exchange.h"
 #include "service/limiter/decision.h"
 #include "service/limiter/limiter.h"
+#include "service/net/http_exchange.h"
 
 namespace penstock {
 

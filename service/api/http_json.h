@@ -1,8 +1,8 @@
 #pragma once
 
-#include "service/api/http_exchange.h"
-#include "service/api/unary_call.h"
 #include "service/limiter/matcher.h"
+#include "service/net/http_exchange.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock {
 

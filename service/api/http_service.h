@@ -1,9 +1,9 @@
 #pragma once
 
 #include "absl/functional/any_invocable.h"
-#include "service/api/http_exchange.h"
-#include "service/api/unary_call.h"
 #include "service/limiter/limiter.h"
+#include "service/net/http_exchange.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock {
 

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "service/api/http_exchange.h"
+#include "service/net/http_exchange.h"
 
 namespace penstock {
 

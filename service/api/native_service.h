@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "service/api/unary_call.h"
 #include "service/limiter/limiter.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock {
 

@@ -27,7 +27,7 @@ cc_library(
     ],
     deps = [
         ":files",
-        "//service/api:exchange",
+        "//service/net:http_exchange",
         "//service/observe:rules_status",
         "//service/observe/history",
         "//service/observe/metrics:counters",

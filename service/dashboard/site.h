@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "service/api/http_exchange.h"
+#include "service/net/http_exchange.h"
 
 namespace penstock {
 

@@ -72,6 +72,15 @@ cc_library(
 )
 
 cc_library(
+    name = "http_exchange",
+    hdrs = ["http_exchange.h"],
+    deps = [
+        "//service/base:time",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
     name = "http",
     srcs = [
         "http_connection.cc",
@@ -84,9 +93,9 @@ cc_library(
     ],
     deps = [
         ":connections",
+        ":http_exchange",
         ":listener",
         ":transport",
-        "//service/api:exchange",
         "//service/base:event_loop",
         "//service/base:time",
         "@deps//:absl",

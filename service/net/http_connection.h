@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
-#include "service/api/http_exchange.h"
 #include "service/base/event_loop.h"
 #include "service/net/connection.h"
+#include "service/net/http_exchange.h"
 #include "service/net/http_parser.h"
 #include "service/net/socket.h"
 

@@ -5,10 +5,10 @@
 #include <utility>
 #include <vector>
 
-#include "service/api/http_exchange.h"
 #include "service/base/time.h"
 #include "service/net/connection.h"
 #include "service/net/http_connection.h"
+#include "service/net/http_exchange.h"
 #include "service/net/port.h"
 
 namespace penstock::net {

@@ -8,12 +8,12 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
-#include "service/api/http_exchange.h"
 #include "service/base/clock.h"
 #include "service/base/digest.h"
 #include "service/base/event_loop.h"
 #include "service/base/metric_sink.h"
 #include "service/limiter/observer.h"
+#include "service/net/http_exchange.h"
 #include "service/observe/history/usage.h"
 #include "service/rules/match/rule_set.h"
 

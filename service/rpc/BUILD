@@ -1,6 +1,19 @@
 package(default_visibility = ["//tests:__subpackages__"])
 
 cc_library(
+    name = "unary_call",
+    hdrs = ["unary_call.h"],
+    visibility = [
+        "//service:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//service/base:time",
+        "@deps//:absl",
+    ],
+)
+
+cc_library(
     name = "grpc_server",
     srcs = ["grpc_server.cc"],
     hdrs = ["grpc_server.h"],
@@ -11,7 +24,7 @@ cc_library(
     deps = [
         ":fast_lane",
         ":library",
-        "//service/api:exchange",
+        ":unary_call",
         "//service/base:time",
         "//service/net:connections",
         "//service/net:transport",
@@ -40,7 +53,7 @@ cc_library(
     ],
     deps = [
         ":grpc_wire",
-        "//service/api:exchange",
+        ":unary_call",
         "//service/base:event_loop",
         "//service/net:connections",
         "@deps//:absl",
@@ -61,8 +74,8 @@ cc_library(
     ],
     deps = [
         ":raw_service",
+        ":unary_call",
         "//proto:health",
-        "//service/api:exchange",
         "//service/base:event_loop",
         "//service/base:time",
         "//service/net:connections",

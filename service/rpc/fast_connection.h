@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
-#include "service/api/unary_call.h"
 #include "service/base/event_loop.h"
 #include "service/net/connection.h"
 #include "service/net/socket.h"
@@ -20,6 +19,7 @@
 #include "service/rpc/http2.h"
 #include "service/rpc/relay.h"
 #include "service/rpc/sent_replies.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock::rpc {
 

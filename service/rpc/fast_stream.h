@@ -9,11 +9,11 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "service/api/unary_call.h"
 #include "service/net/connection.h"
 #include "service/rpc/grpc_wire.h"
 #include "service/rpc/http2.h"
 #include "service/rpc/request_checker.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock::rpc {
 

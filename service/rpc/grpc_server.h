@@ -4,11 +4,11 @@
 #include <memory>
 #include <vector>
 
-#include "service/api/unary_call.h"
 #include "service/base/time.h"
 #include "service/net/connection.h"
 #include "service/net/port.h"
 #include "service/rpc/library_server.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock::rpc {
 

@@ -4,12 +4,12 @@
 #include <span>
 #include <vector>
 
-#include "service/api/unary_call.h"
 #include "service/base/event_loop.h"
 #include "service/base/time.h"
 #include "service/net/connection.h"
 #include "service/net/limits.h"
 #include "service/net/unique_fd.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock::rpc {
 

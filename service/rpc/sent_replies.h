@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "service/api/unary_call.h"
 #include "service/base/event_loop.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock::rpc {
 

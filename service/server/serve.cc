@@ -61,8 +61,8 @@ class Drain {
   void Begin(Micros period) {
     LOG(INFO) << "Draining";
     server_.BeginDrain(period);
-    // A call that is now with the store may yet begin a long hold.
-    timer_.Start(options_.store == "memory" ? period : std::max(period, options_.store_timeout));
+    // A call that is now with the store may yet begin a long hold, so it gets a moment to return.
+    timer_.Start(options_.store != "memory" ? std::max(period, kPollPeriod) : period);
   }
 
   void StopIfDone() {

@@ -6,7 +6,7 @@ cc_library(
     hdrs = ["recorded_call.h"],
     visibility = ["//tests/fuzz:__pkg__"],
     deps = [
-        "//service/api:exchange",
+        "//service/rpc:unary_call",
         "@deps//:absl",
         "@deps//:protobuf",
     ],

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "google/protobuf/message_lite.h"
-#include "service/api/unary_call.h"
+#include "service/rpc/unary_call.h"
 
 namespace penstock {
 

@@ -13,9 +13,9 @@ cc_library(
     ],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//service/api:exchange",
         "//service/base:event_loop",
         "//service/net:http",
+        "//service/net:http_exchange",
         "//service/net:listener",
         "//service/net:transport",
         "//service/rpc:grpc_server",

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "service/api/http_exchange.h"
 #include "service/base/event_loop.h"
+#include "service/net/http_exchange.h"
 #include "service/net/transport.h"
 #include "service/rpc/grpc_server.h"
 
