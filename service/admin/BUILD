@@ -88,7 +88,6 @@ cc_library(
         ":overrides",
         ":subject",
         "//proto:admin",
-        "//service/api:answer",
         "//service/base:clock",
         "//service/base:event_loop",
         "//service/limiter",

@@ -1,7 +1,4 @@
 package(default_visibility = [
-    "//service/admin:__pkg__",
-    "//service/dashboard:__pkg__",
-    "//service/observe:__subpackages__",
     "//service/server:__pkg__",
     "//tests:__subpackages__",
 ])

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nghttp2/nghttp2.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -10,8 +12,6 @@
 
 #include "absl/status/status.h"
 #include "service/net/unique_fd.h"
-
-struct nghttp2_hd_inflater;
 
 namespace penstock::net {
 

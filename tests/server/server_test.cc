@@ -14,7 +14,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
-#include <vector>
+#include <utility>
 
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
@@ -171,7 +171,8 @@ TEST_P(ServerTest, CountsEachCallOnceThroughReloadsAdminCallsAndARestart) {
       EXPECT_THAT(Get(options_.http, "/metrics"), StartsWith("HTTP/1.0 200"));
       EXPECT_THAT(Get(options_.dashboard, "/api/overview/hour"), StartsWith("HTTP/1.0 200"));
       EXPECT_TRUE(Eventually([&] {
-        return admitted >= round * 10 && Check(decisions, "other", true).limit() == kLimit + round;
+        return admitted >= round * 10 &&
+               std::cmp_equal(Check(decisions, "other", true).limit(), kLimit + round);
       }));
     }
   }
