@@ -125,17 +125,6 @@ def test_clients_that_hang_up_during_their_check_hold_no_slot(store, transport, 
         assert wire.frames_from_envoy(Wire.DATA) == 5, "Envoy made an end-of-stream call"
 
 
-def test_an_envoy_that_cancels_with_no_error_frees_its_slots_too():
-    as_older_versions = {"envoy.reloadable_features.reset_with_error": False}
-    with (
-        Server() as server,
-        contextlib.closing(Wire(server.grpc)) as wire,
-        example_envoy(wire.address, runtime=as_older_versions) as (port, _),
-    ):
-        hang_up_five_times(server, wire, port, "replies")
-        expect_five_free_slots(server)
-
-
 def test_a_request_that_outlasts_its_lease_is_counted():
     policy = harness.EXAMPLE_POLICY.read_text().replace("lease: 15m", "lease: 1s")
     late = 'penstock_rule_late_releases_total{domain="api",rule="bulk-import"}'

@@ -77,7 +77,7 @@ class Client:
 
 
 @contextlib.contextmanager
-def example_envoy(grpc_address, more_rate_limits=(), runtime=None):
+def example_envoy(grpc_address, more_rate_limits=()):
     """Envoy as examples/envoy.yaml has it. Gives its port and its upstream."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream:
         upstream.imports_begun = threading.Semaphore(0)
@@ -96,9 +96,6 @@ def example_envoy(grpc_address, more_rate_limits=(), runtime=None):
         }.items():
             assert old in text
             text = text.replace(old, new)
-        config = yaml.safe_load(text)
-        if runtime:
-            config["layered_runtime"] = {"layers": [{"name": "test", "static_layer": runtime}]}
-        with running_envoy(config, port):
+        with running_envoy(yaml.safe_load(text), port):
             yield port, upstream
         upstream.shutdown()
