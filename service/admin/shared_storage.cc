@@ -101,7 +101,7 @@ class SharedStorage final : public OverrideStorage {
 
     // The overrides of a run without a store join the copy, from which the store gets them.
     Changes local;
-    const absl::Status opened =
+    absl::Status opened =
         LocalOverrideStorage(directory_)->Open([&local](const Changes& all) { local = all; });
     if (!opened.ok()) return opened;
     if (local.empty()) return copy;

@@ -127,6 +127,7 @@ BalancerCheck::BalancerCheck(EventLoop& loop, const RedisConfig& config, const S
 void BalancerCheck::OnReady() {
   if (!std::ranges::all_of(connections_, &Connection::is_ready)) return;
   std::vector<Connection*> all;
+  all.reserve(connections_.size());
   for (Connection& connection : connections_) all.push_back(&connection);
   probe_.Run(all, /*lane=*/0, [this](const ProbeResult& result) {
     if (result.kind == kUsable) *config_.leads_to_one_server = true;

@@ -1,6 +1,7 @@
 #include "service/store/redis/start_check.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "service/base/event_loop.h"
@@ -22,10 +23,11 @@ absl::Status CheckStoreAtStart(RedisConfig& config) {
   const Keyspace keyspace(config);
   const StoreProbe probe(config, keyspace);
   ProbeResult result;
-  BalancerCheck check(loop, config, probe, [&](const ProbeResult& found) {
-    result = found;
-    loop.Stop();
-  });
+  const auto check =
+      std::make_unique<BalancerCheck>(loop, config, probe, [&](const ProbeResult& found) {
+        result = found;
+        loop.Stop();
+      });
   Timer give_up(loop, [&loop] { loop.Stop(); });
   give_up.Start(std::clamp(config.timeout, kShortestWait, kLongestWait));
   loop.Run();

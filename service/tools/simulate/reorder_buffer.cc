@@ -10,7 +10,7 @@ void ReorderBuffer::Push(const Request& request) {
   copy.attributes.assign(call.attributes.begin(), call.attributes.end());
   call.attributes = copy.attributes;
 
-  const auto for_each_text = [&](auto visit) {
+  const auto for_each_text = [&](absl::FunctionRef<void(std::string_view&)> visit) {
     for (std::string_view* text : {&call.key, &call.ip, &call.method, &call.path}) visit(*text);
     for (Attribute& attribute : copy.attributes) visit(attribute.value);
   };

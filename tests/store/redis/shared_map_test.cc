@@ -18,7 +18,7 @@ constexpr Micros kDay = std::chrono::days(1);
 
 // An instance. It runs only while its own loop turns.
 struct Member {
-  explicit Member(const std::string& url, MapEntries copy = {}, Micros clock_error = {})
+  explicit Member(const std::string& url, const MapEntries& copy = {}, Micros clock_error = {})
       : clock(ManualClock::kDefaultStart + clock_error),
         map(loop, PatientConfig(url), "test", clock, copy,
             {.on_change = [this](const MapEntries& changed) { Show(changed); },
@@ -162,7 +162,7 @@ TEST(SharedMapTest, TheLastWriteWinsThroughWipesAndStaleFailovers) {
   const std::vector<Member*> members = {&slow, &right, &fast};
   for (Member* member : members) member->Sync();
   valkey.Run({"CONFIG", "RESETSTAT"});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must replay.
   Values expected;
   for (int round = 0; round < 40; ++round) {
     for (int i = 0; i < 4; ++i) {
