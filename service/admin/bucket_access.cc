@@ -98,6 +98,9 @@ absl::Status BucketAccess::Settle(const ResolvedSubject& subject, const Charges&
     ChargesBatch& batch = limiter_.NewBatch();
     Charges& some = batch.Add() = {.purpose = all.purpose, .domain = all.domain};
     for (const size_t i : chosen) {
+      for (const auto& [charge, id] : all.old_ids) {
+        if (charge == i) some.old_ids.push_back({.charge = some.list.size(), .id = id});
+      }
       some.list.push_back(all.list[i]);
       some.rules.push_back(all.rules[i]);
     }

@@ -39,6 +39,7 @@ cc_library(
         "leaky_bucket.cc",
         "ledger.cc",
         "ledger.h",
+        "merge.cc",
         "settle.cc",
         "sliding_counter.cc",
         "sliding_log.cc",
@@ -47,6 +48,7 @@ cc_library(
     hdrs = [
         "bucket.h",
         "charge.h",
+        "merge.h",
         "settle.h",
     ],
     deps = [

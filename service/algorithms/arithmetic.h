@@ -25,9 +25,8 @@ struct Level {
   Micros reset_after{};
 };
 
-// A refund names a wall time, and marks are on the steady clock, which may be the store's. The two
-// are read up to a round trip apart.
-inline constexpr Micros kRefundTolerance = std::chrono::milliseconds(250);
+// Times that pass between an instance's clock and the store's may be off by a round trip.
+inline constexpr Micros kRoundTripTolerance = std::chrono::milliseconds(250);
 
 // Returns the steady time of the charge that `refund` undoes.
 inline Micros ChargedAt(const Charge& refund, Instant now) {

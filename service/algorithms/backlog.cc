@@ -22,7 +22,7 @@ void Store(const Limit& limit, Backlog backlog, Bucket& bucket, Micros now) {
 int64_t StillCounted(const Charge& refund, const Backlog& backlog, const Bucket& bucket,
                      Instant now) {
   if (refund.at == Micros::zero()) return refund.cost;
-  const Micros latest = std::min(ChargedAt(refund, now) + kRefundTolerance, now.steady);
+  const Micros latest = std::min(ChargedAt(refund, now) + kRoundTripTolerance, now.steady);
   if (bucket.busy_ms < kLongestBusyMs &&
       latest < bucket.written_at - milliseconds(bucket.busy_ms)) {
     return 0;

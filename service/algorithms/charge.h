@@ -67,6 +67,8 @@ struct Charge {
   bool local = false;
   // Whether the operator has named the caller, whose bucket is then forgotten last.
   bool named = false;
+  // Whether its outcome must say when it would be blocked even if the transaction is admitted.
+  bool may_be_refused_later = false;
   // How many limits are in its group, all of which the call must charge. See bucket_name.h.
   uint8_t group_size = 1;
 };

@@ -59,7 +59,7 @@ void ForgetAt(int64_t units, Micros time, Micros joined_until, Bucket& bucket) {
   const Micros to_next = index < marks.size() ? marks[index].at - time : kNever;
   if (to_next >= joined_until - time) {
     const Micros to_previous = index > 0 ? time - marks[index - 1].at : kNever;
-    if (std::min(to_previous, to_next) > kRefundTolerance) return;
+    if (std::min(to_previous, to_next) > kRoundTripTolerance) return;
     if (to_previous < to_next) --index;
   }
   const int64_t held = marks[index].value - TotalOfFirst(bucket, index);

@@ -30,7 +30,7 @@ void ForgetBefore(Micros time, Bucket& bucket);
 void ForgetNewest(int64_t units, Bucket& bucket);
 
 // Takes up to `units` from the one mark that holds a call made at `time`: the next mark if that is
-// before `joined_until`, or else the nearest within kRefundTolerance.
+// before `joined_until`, or else the nearest within kRoundTripTolerance.
 void ForgetAt(int64_t units, Micros time, Micros joined_until, Bucket& bucket);
 
 }  // namespace penstock::ledger

@@ -198,13 +198,12 @@ bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, I
     entry(i).Begin(CostsAhead(charges, buckets, i, awaits_verdict));
   }
   const bool admitted = IsAdmitted(charges, outcomes);
-  for (size_t i = 0; i < charges.size(); ++i) entry(i).Finish(admitted);
-  if (admitted) return true;
-
   for (size_t i = 0; i < charges.size(); ++i) {
+    if (admitted && !charges[i].may_be_refused_later) continue;
     entry(i).ExplainRefusal(CostsAhead(charges, buckets, i, takes));
   }
-  return false;
+  for (size_t i = 0; i < charges.size(); ++i) entry(i).Finish(admitted);
+  return admitted;
 }
 
 }  // namespace penstock

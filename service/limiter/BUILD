@@ -4,6 +4,7 @@ cc_library(
         "grant.cc",
         "limiter.cc",
         "match_descriptors.cc",
+        "match_old_ids.cc",
         "match_policy.cc",
         "match_pooled.cc",
         "matcher.cc",

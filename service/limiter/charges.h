@@ -16,6 +16,7 @@
 #include "service/limiter/request.h"
 #include "service/rules/call.h"
 #include "service/rules/match/rule_set.h"
+#include "service/store/store.h"
 
 namespace penstock {
 
@@ -58,6 +59,7 @@ struct Charges {
   // What to do to each bucket, and the rule that says so.
   std::vector<Charge> list;
   std::vector<const Rule*> rules;
+  std::vector<Transaction::OldId> old_ids;
   // Rules that did not apply because the call lacked what they count by, or could hold no grant.
   std::vector<const Rule*> skipped;
   // What the call will hold if it is admitted, or what the request settles.

@@ -27,9 +27,9 @@ Limiter::Limiter(Store& store, const Clock& clock, Observer* observer, Config co
                  Options options)
     : store_(store),
       observer_(observer),
-      options_(options),
+      options_(std::move(options)),
       config_(std::make_shared<const Config>(std::move(config))),
-      matcher_(*config_, clock, observer, options.quota_mode) {}
+      matcher_(*config_, clock, observer, options_.quota_mode, options_.may_adopt) {}
 
 Limiter::~Limiter() = default;
 
@@ -60,6 +60,7 @@ void Limiter::Decide(ChargesBatch& batch, Done done) {
   call.awaited_answers = entries.size() + 1;
   for (size_t i = 0; i < entries.size(); ++i) {
     call.transactions[i].charges.swap(entries[i].list);
+    if (options_.may_adopt) call.transactions[i].old_ids.swap(entries[i].old_ids);
     store_.Apply(call.transactions[i], [this, &call] { OnStoreAnswered(call); });
   }
   OnStoreAnswered(call);

@@ -35,6 +35,8 @@ class Limiter {
     bool quota_mode = false;
     // Counts as usual, but admits every call at once and sends no headers.
     bool shadow_mode = false;
+    // Set only after an upgrade.
+    Matcher::MayAdopt may_adopt;
   };
 
   // Gets a decision for each entry of the batch, or none and the store's error. The decisions last

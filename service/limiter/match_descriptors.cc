@@ -79,6 +79,11 @@ absl::Status Matcher::MatchEach(const Domain& domain,
     Charge& charge = charges.Add(*rule, *limit, matches[i].bucket, request.cost);
     charge.action = ActionOf(request, *rule, *limit);
     charge.max_delay = max_delay;
+    if (may_adopt_) {
+      AddOldIdOfLast(matches[i].digest, charges);
+      if (request.limit)
+        AddOldIdOfLast(tree.ReleasedOverrideDigest(request.entries, limit->period), charges);
+    }
     if (rule->quota || quota_mode_) {
       a_quota_is_shadow |= rule->shadow;
       charge.vote = Vote::kQuota;

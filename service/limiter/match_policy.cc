@@ -100,6 +100,7 @@ absl::Status Matcher::Match(const Domain& domain, const PolicyRequest& request, 
   charges.grant.name = request.grant_name.value_or(0);
   charges.skipped.swap(match_.skipped);
   for (const AppliedLimit& applied : match_.limits) AddCharge(request, applied, charges);
+  if (may_adopt_) AddOldIds(policy, request.call, charges);
 
   if (is_report && charges.list.empty() &&
       !policy.ExemptFromMeter(request.call, request.meter, overrides, clock_)) {

@@ -35,6 +35,7 @@ void Matcher::Match(const Grant& grant, Purpose purpose, Charges& charges) const
       charge.action = SettleHold(purpose);
       charge.vote = Vote::kNone;
       AddHold(*found->rule, charge, charges.grant);
+      if (may_adopt_) AddOldIdOfLast(DigestOf(hold), charges);
     }
   }
 }
@@ -67,6 +68,7 @@ void Matcher::Begin(Purpose purpose, const Domain* domain, Charges& charges) con
   charges.sandbox = false;
   charges.list.clear();
   charges.rules.clear();
+  charges.old_ids.clear();
   charges.skipped.clear();
   charges.grant.holds.clear();
   charges.caller.reset();

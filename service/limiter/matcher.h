@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -21,9 +22,18 @@ namespace penstock {
 // that it fails. One thread owns it.
 class Matcher {
  public:
-  // `observer` may be null. With `quota_mode`, every descriptor is a quota descriptor.
-  Matcher(const Config& config, const Clock& clock, Observer* observer, bool quota_mode)
-      : config_(&config), clock_(clock), observer_(observer), quota_mode_(quota_mode) {}
+  // Says whether release 1 may have left use that a charge under the limit should adopt.
+  using MayAdopt = std::function<bool(const Limit&)>;
+
+  // `observer` and `may_adopt` may be null. With `quota_mode`, every descriptor is a quota
+  // descriptor.
+  Matcher(const Config& config, const Clock& clock, Observer* observer, bool quota_mode,
+          MayAdopt may_adopt)
+      : config_(&config),
+        clock_(clock),
+        observer_(observer),
+        quota_mode_(quota_mode),
+        may_adopt_(std::move(may_adopt)) {}
 
   // A config must outlive the domains and charges that come from it.
   void SetConfig(const Config& config) { config_ = &config; }
@@ -63,11 +73,15 @@ class Matcher {
   // In match_descriptors.cc.
   absl::Status MatchEach(const Domain& domain, std::span<const DescriptorRequest> descriptors,
                          Micros max_delay, Charges& charges) const;
+  // In match_old_ids.cc. Both need `may_adopt_`.
+  void AddOldIds(const Policy& policy, const Call& call, Charges& charges) const;
+  void AddOldIdOfLast(const Digest& id, Charges& charges) const;
 
   const Config* config_;
   const Clock& clock_;
   Observer* const observer_;
   const bool quota_mode_;
+  const MayAdopt may_adopt_;
   // Memory that one request after another uses.
   PolicyMatch match_;
   std::vector<Attribute> attributes_;

@@ -9,6 +9,7 @@ cc_library(
     deps = [
         ":resources",
         "//service/base:time",
+        "//service/store/fleet:on_store_failure",
     ],
 )
 
@@ -46,6 +47,8 @@ cc_library(
     hdrs = [
         "serve.h",
         "server.h",
+        "stores.cc",
+        "stores.h",
     ],
     deps = [
         ":options",
@@ -59,6 +62,7 @@ cc_library(
         "//service/api:native_service",
         "//service/base:clock",
         "//service/base:event_loop",
+        "//service/base:metric_sink",
         "//service/base:pacer",
         "//service/base:time",
         "//service/config/files",
@@ -71,15 +75,17 @@ cc_library(
         "//service/observe/logging",
         "//service/rpc:grpc_server",
         "//service/rules/compile:load_options",
+        "//service/state:fleet_file",
         "//service/state:saved_rules",
         "//service/state:snapshots",
         "//service/state:state_dir",
+        "//service/store/fleet",
         "//service/store/memory:memory_store",
         "//service/store/memory:prefetching_store",
         "//service/store/redis:config",
-        "//service/store/redis:fleet_health",
         "//service/store/redis:redis_store",
         "//service/store/redis:start_check",
+        "//service/upgrade:bucket_names_v1",
         "@deps//:absl",
         "@deps//:libevent",
     ],

@@ -15,15 +15,15 @@ constexpr size_t kRoundsPerSweep = 8;
 
 }  // namespace
 
-Housekeeper::Housekeeper(Snapshots* snapshots, MemoryStore& store, Micros interval)
-    : thread_([this, snapshots, &store, interval] { Run(snapshots, store, interval); }) {}
+Housekeeper::Housekeeper(Stores& stores, Micros interval)
+    : thread_([this, &stores, interval] { Run(stores, interval); }) {}
 
 Housekeeper::~Housekeeper() {
   stop_.Notify();
   thread_.join();
 }
 
-void Housekeeper::Run(Snapshots* snapshots, MemoryStore& store, Micros interval) {
+void Housekeeper::Run(Stores& stores, Micros interval) {
   using std::chrono::steady_clock;
   pthread_setname_np(pthread_self(), "housekeeper");
   steady_clock::time_point next = steady_clock::now() + interval;
@@ -31,11 +31,11 @@ void Housekeeper::Run(Snapshots* snapshots, MemoryStore& store, Micros interval)
        !stop_.WaitForNotificationWithTimeout(absl::FromChrono(next - steady_clock::now()));
        ++round) {
     next = steady_clock::now() + interval;
-    if (snapshots != nullptr) snapshots->Save().IgnoreError();
+    stores.SaveChanges();
     Pacer pacer;
-    for (size_t shard = round % kRoundsPerSweep; shard < store.shard_count();
+    for (size_t shard = round % kRoundsPerSweep; shard < stores.memory().shard_count();
          shard += kRoundsPerSweep) {
-      store.Sweep(shard);
+      stores.memory().Sweep(shard);
       pacer.Step();
     }
   }

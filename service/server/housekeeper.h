@@ -4,20 +4,19 @@
 
 #include "absl/synchronization/notification.h"
 #include "service/base/time.h"
-#include "service/state/snapshots.h"
-#include "service/store/memory/memory_store.h"
+#include "service/server/stores.h"
 
 namespace penstock {
 
 // A thread that saves the buckets every `interval`, and frees the memory of those
-// that have become fresh, until it is destroyed. `snapshots` may be null.
+// that have become fresh, until it is destroyed.
 class Housekeeper {
  public:
-  Housekeeper(Snapshots* snapshots, MemoryStore& store, Micros interval);
+  Housekeeper(Stores& stores, Micros interval);
   ~Housekeeper();
 
  private:
-  void Run(Snapshots* snapshots, MemoryStore& store, Micros interval);
+  void Run(Stores& stores, Micros interval);
 
   absl::Notification stop_;
   std::thread thread_;

@@ -7,13 +7,13 @@
 
 #include "service/base/time.h"
 #include "service/server/resources.h"
+#include "service/store/fleet/on_store_failure.h"
 
 namespace penstock {
 
 // Everything that `penstock serve` can be told. docs/running.md explains each.
 struct ServeOptions {
   enum class Transport : uint8_t { kFast, kGrpc };
-  enum class OnStoreFailure : uint8_t { kDecideAlone, kFail };
 
   std::vector<std::string> config;
 
@@ -46,7 +46,7 @@ struct ServeOptions {
   std::string store_password;
   std::string store_sentinel_password;
   Micros store_timeout = std::chrono::milliseconds(15);
-  OnStoreFailure on_store_failure = OnStoreFailure::kDecideAlone;
+  OnStoreFailure on_store_failure = OnStoreFailure::kShare;
 
   size_t max_memory_bytes = DefaultMaxMemory();
   // Zero means the CPUs that the process may use.

@@ -14,9 +14,6 @@
 #include "service/rules/compile/load_options.h"
 #include "service/server/resources.h"
 #include "service/state/saved_rules.h"
-#include "service/store/memory/prefetching_store.h"
-#include "service/store/redis/redis_store.h"
-#include "service/store/redis/start_check.h"
 
 namespace penstock {
 namespace {
@@ -60,12 +57,12 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
       main_loop_(main_loop),
       thread_count_(options.threads > 0 ? options.threads : UsableCpus()),
       telemetry_(clock_, {.workers = thread_count_, .history_bytes = HistoryBytes(options)}),
-      memory_(clock_, options.max_memory_bytes - HistoryBytes(options)),
+      stores_(options, clock_, options.max_memory_bytes - HistoryBytes(options)),
       watcher_(options.config, LoadOptionsOf(options),
                [this](std::span<const RuleFile> files) { SaveGoodRules(files); }) {}
 
 absl::Status Server::Start() {
-  if (absl::Status read = ReadStoreUrl(); !read.ok()) return read;
+  if (absl::Status read = stores_.CheckSharedStore(); !read.ok()) return read;
   const absl::Status opened = OpenStateDir();
   const LoadResult rules = LoadFirstRules();
   if (!rules.ok()) return rules.status();
@@ -73,29 +70,16 @@ absl::Status Server::Start() {
   // A proxy admits its request at once if the port is shut. Bound now, calls wait for the state.
   absl::StatusOr<Listeners> listeners = Listeners::Bind(options_);
   if (!listeners.ok()) return listeners.status();
-  if (absl::Status loaded = LoadState(); !loaded.ok()) return loaded;
+  if (absl::Status loaded = stores_.Load(state_dir_.get()); !loaded.ok()) return loaded;
 
   StartWorkers(*rules);
-  admin_.emplace(options_, *workers_, clock_, state_dir_.get(), redis_);
+  admin_.emplace(options_, *workers_, clock_, state_dir_.get(), stores_.shared_store());
   if (absl::Status loaded = admin_->LoadOverrides(); !loaded.ok()) return loaded;
   transport_.emplace(workers_->loops());
   collector_ = telemetry_.AddCollector([this](MetricSink& sink) { Collect(sink); });
   watcher_.Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
-  housekeeper_.emplace(snapshots_.get(), memory_, options_.snapshot_interval);
+  housekeeper_.emplace(stores_, options_.snapshot_interval);
   return ServePorts(*std::move(listeners));
-}
-
-absl::Status Server::ReadStoreUrl() {
-  if (options_.store == "memory") return absl::OkStatus();
-  absl::StatusOr<RedisConfig> config =
-      ParseRedisUrl(options_.store, options_.store_password, options_.store_sentinel_password);
-  if (!config.ok()) return config.status();
-  if (options_.store_timeout <= Micros::zero()) {
-    return absl::InvalidArgumentError("--store-timeout must be above zero");
-  }
-  config->timeout = options_.store_timeout;
-  redis_ = *std::move(config);
-  return CheckStoreAtStart(*redis_);
 }
 
 absl::Status Server::OpenStateDir() {
@@ -132,26 +116,15 @@ void Server::SaveGoodRules(std::span<const RuleFile> files) const {
   }
 }
 
-absl::Status Server::LoadState() {
-  if (state_dir_ == nullptr) return absl::OkStatus();
-  snapshots_ = std::make_unique<Snapshots>(*state_dir_, memory_, clock_);
-  return snapshots_->Load();
-}
-
 void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
   const auto equip = [this](Worker& worker, const Config& config) {
-    if (redis_) {
-      const bool fail = options_.on_store_failure == ServeOptions::OnStoreFailure::kFail;
-      worker.store =
-          std::make_unique<RedisStore>(worker.loop, *redis_, memory_, clock_, fleet_health_,
-                                       RedisStore::Options{.fail_when_down = fail});
-    } else {
-      worker.store = std::make_unique<PrefetchingStore>(worker.loop, memory_);
-    }
-    worker.limiter = std::make_unique<Limiter>(
-        *worker.store, clock_, &telemetry_.NewObserver(), config,
-        Limiter::Options{.quota_mode = options_.descriptors.quota_mode,
-                         .shadow_mode = options_.descriptors.shadow_mode});
+    Stores::ForWorker opened = stores_.Open(worker.loop);
+    worker.store = std::move(opened.store);
+    worker.limiter =
+        std::make_unique<Limiter>(*worker.store, clock_, &telemetry_.NewObserver(), config,
+                                  Limiter::Options{.quota_mode = options_.descriptors.quota_mode,
+                                                   .shadow_mode = options_.descriptors.shadow_mode,
+                                                   .may_adopt = std::move(opened.may_adopt)});
   };
   workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);
 }
@@ -233,21 +206,13 @@ absl::Status Server::Stop() {
   transport_->Stop(kStopGrace);
   admin_.reset();
   housekeeper_.reset();
-  const absl::Status saved = snapshots_ != nullptr ? snapshots_->SaveAtExit() : absl::OkStatus();
+  const absl::Status saved = stores_.SaveAtExit();
   if (saved.ok()) LOG(INFO) << "Stopped";
   return saved;
 }
 
 void Server::Collect(MetricSink& sink) const {
-  const MemoryStore::Stats buckets = memory_.stats();
-  sink.Gauge("penstock_buckets", "Buckets in memory.", {}, static_cast<double>(buckets.buckets));
-  sink.Gauge("penstock_bucket_memory_bytes", "Memory that buckets hold.", {},
-             static_cast<double>(buckets.bytes));
-  sink.Counter("penstock_evictions_total", "Buckets with usage forgotten at --max-memory.", {},
-               static_cast<double>(buckets.evictions));
-
-  if (redis_) fleet_health_.Collect(sink);
-
+  stores_.Collect(sink);
   const net::TransportStats transport = transport_->Stats();
   for (size_t i = 0; i < transport.connections.size(); ++i) {
     sink.Gauge("penstock_connections", "Open connections.", {{"worker", absl::StrCat(i)}},
@@ -263,7 +228,6 @@ void Server::Collect(MetricSink& sink) const {
                static_cast<double>(transport.tls_failures));
   sink.Counter("penstock_tls_reload_failures_total", "Changed certificates that did not load.", {},
                static_cast<double>(transport.tls_reload_failures));
-  if (snapshots_ != nullptr) snapshots_->Collect(sink);
 }
 
 }  // namespace penstock

@@ -18,12 +18,9 @@
 #include "service/server/housekeeper.h"
 #include "service/server/listeners.h"
 #include "service/server/options.h"
+#include "service/server/stores.h"
 #include "service/server/workers.h"
-#include "service/state/snapshots.h"
 #include "service/state/state_dir.h"
-#include "service/store/memory/memory_store.h"
-#include "service/store/redis/config.h"
-#include "service/store/redis/fleet_health.h"
 
 namespace penstock {
 
@@ -48,12 +45,10 @@ class Server {
   absl::Status Stop();
 
  private:
-  absl::Status ReadStoreUrl();
   absl::Status OpenStateDir();
   // Loads the rule files or, if they are broken, the saved copy of the last good ones.
   LoadResult LoadFirstRules();
   void SaveGoodRules(std::span<const RuleFile> files) const;
-  absl::Status LoadState();
   void StartWorkers(std::shared_ptr<const RuleSet> rules);
   absl::Status ServePorts(Listeners listeners);
   void OnReload(LoadResult rules);
@@ -68,13 +63,9 @@ class Server {
 
   // Each uses only those above it, and so is destroyed before them.
   Telemetry telemetry_;
-  MemoryStore memory_;
-  // Absent unless there is a shared store.
-  std::optional<RedisConfig> redis_;
-  FleetHealth fleet_health_;
-  // These two are null under --state-dir off.
+  // Null under --state-dir off.
   std::unique_ptr<StateDir> state_dir_;
-  std::unique_ptr<Snapshots> snapshots_;
+  Stores stores_;
   std::optional<Housekeeper> housekeeper_;
   std::optional<Workers> workers_;
   std::optional<AdminSite> admin_;

@@ -79,3 +79,16 @@ cc_library(
         "@deps//:absl",
     ],
 )
+
+cc_library(
+    name = "fleet_file",
+    srcs = ["fleet_file.cc"],
+    hdrs = ["fleet_file.h"],
+    deps = [
+        ":state_dir",
+        ":text_file",
+        "//service/base:files",
+        "//service/store/fleet",
+        "@deps//:absl",
+    ],
+)

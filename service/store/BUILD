@@ -4,6 +4,7 @@ package(default_visibility = [
     "//service/state:__pkg__",
     "//service/store:__subpackages__",
     "//service/tools:__subpackages__",
+    "//service/upgrade:__pkg__",
     "//tests:__subpackages__",
 ])
 

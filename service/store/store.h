@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <vector>
 
 #include "absl/functional/any_invocable.h"
@@ -14,12 +15,19 @@ namespace penstock {
 struct Transaction {
   std::vector<Charge> charges;
 
+  // Empty except after an upgrade: the ids under which release 1 may have kept the charges' use.
+  struct OldId {
+    size_t charge = 0;
+    Digest id;
+  };
+  std::vector<OldId> old_ids;
+
   // The store sets the rest. Unless `status` is OK, nothing else has meaning.
   absl::Status status;
   // One for each charge.
   std::vector<Outcome> outcomes;
   bool admitted = true;
-  // The moment of the decision, on the store's wall clock.
+  // The moment of the decision, on the wall clock.
   Micros decided_at{};
 };
 
@@ -30,7 +38,7 @@ class Store {
 
   virtual ~Store() = default;
 
-  // Settles `transaction` atomically, as Settle defines, on the store's clock.
+  // Settles `transaction` atomically, as Settle defines.
   // Calls `done` exactly once on the calling thread: before it returns, or
   // later from that thread's event loop. `transaction` must live until then.
   // One thread's transactions on one bucket are settled in the order given.

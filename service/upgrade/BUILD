@@ -36,3 +36,21 @@ cc_library(
         "@deps//:absl",
     ],
 )
+
+cc_library(
+    name = "bucket_names_v1",
+    srcs = ["bucket_names_v1.cc"],
+    hdrs = ["bucket_names_v1.h"],
+    deps = [
+        ":bucket_file_v1",
+        "//service/algorithms",
+        "//service/algorithms:limit",
+        "//service/base:event_loop",
+        "//service/store",
+        "//service/store/fleet",
+        "//service/store/memory:memory_store",
+        "//service/store/redis:redis_store",
+        "//service/store/redis:router",
+        "@deps//:absl",
+    ],
+)

@@ -1,15 +1,26 @@
 load("//bazel:defs.bzl", "unit_test")
 
+cc_library(
+    name = "models",
+    testonly = True,
+    srcs = ["models.cc"],
+    hdrs = ["models.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//service/algorithms:limit",
+        "//service/base:time",
+    ],
+)
+
 unit_test(
     name = "algorithms_test",
     srcs = [
-        "models.cc",
-        "models.h",
         "one_bucket.h",
         "property_test.cc",
         "worked_numbers_test.cc",
     ],
     deps = [
+        ":models",
         "//service/algorithms",
         "//service/algorithms:limit",
         "//service/base:clock",

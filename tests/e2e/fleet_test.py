@@ -67,6 +67,12 @@ def await_recovery(servers):
     wait_until(lambda: counts_together(servers), "shared counting")
 
 
+def await_count(servers):
+    """Waits until each instance knows how many there are."""
+    for server in servers:
+        wait_until(lambda s=server: s.metrics()["penstock_store_instances"] == len(servers))
+
+
 class Load:
     """Calls every server without pause. Leaving the context fails if any call did."""
 
@@ -144,10 +150,11 @@ OUTAGES = {
 
 
 @pytest.mark.parametrize("outage", OUTAGES)
-def test_an_outage_costs_at_most_what_was_left_per_instance(outage):
+def test_in_an_outage_each_instance_admits_its_share(outage):
     fail, heal, timeout = OUTAGES[outage]
     with Valkey() as store, fleet(store.url, 3, store_timeout=timeout) as servers:
         await_recovery(servers)
+        await_count(servers)
         assert sum(admitted(server, "spent", 10) for server in servers) == 10
         assert admitted(servers[0], "half", 4) == 4
         for server in servers:
@@ -157,7 +164,7 @@ def test_an_outage_costs_at_most_what_was_left_per_instance(outage):
             wait_until(lambda: all(server.metrics()[DEGRADED] for server in servers))
             load.goes_on()
             assert [admitted(server, "spent", 10) for server in servers] == [0, 0, 0]
-            assert [admitted(server, "half", 10) for server in servers] == [6, 6, 6]
+            assert [admitted(server, "half", 10) for server in servers] == [6, 2, 2]
             heal(store)
             await_recovery(servers)
         assert 0 < load.charged() <= load.answered()

@@ -6,6 +6,7 @@ unit_test(
     data = ["samples/version-1.all"],
     deps = [
         "//service/algorithms",
+        "//service/algorithms:limit",
         "//service/state:bucket_file",
         "//service/state:snapshots",
         "//service/upgrade:bucket_file_v1",
@@ -37,5 +38,23 @@ unit_test(
         "//service/state:saved_rules",
         "//service/state:text_file",
         "@deps//:protobuf",
+    ],
+)
+
+unit_test(
+    name = "count_test",
+    srcs = [
+        "count_test.cc",
+        "fleet_file_test.cc",
+    ],
+    deps = [
+        "//service/config/yaml",
+        "//service/limiter",
+        "//service/rules:limit_syntax",
+        "//service/state:fleet_file",
+        "//service/state:snapshots",
+        "//service/state:text_file",
+        "//tests/algorithms:models",
+        "@deps//:absl",
     ],
 )

@@ -13,3 +13,19 @@ unit_test(
         "//service/state:state_dir",
     ],
 )
+
+unit_test(
+    name = "buckets_test",
+    srcs = ["buckets_test.cc"],
+    data = glob(["v1/**"]),
+    deps = [
+        "//service/config/files",
+        "//service/limiter",
+        "//service/state:snapshots",
+        "//service/store/memory:prefetching_store",
+        "//service/store/redis:redis_store",
+        "//service/upgrade:bucket_names_v1",
+        "//tests/store/redis:valkey",
+        "@deps//:absl",
+    ],
+)

@@ -108,6 +108,14 @@ DescriptorMatch DescriptorTree::MatchOverride(std::span<const Attribute> entries
           .digest = digest};
 }
 
+Digest DescriptorTree::ReleasedOverrideDigest(std::span<const Attribute> entries,
+                                              Micros period) const {
+  DigestBuilder id;
+  id.Add(model_->domain_id);
+  for (const Attribute& entry : entries) AddEntry(entry.name, entry.value, id);
+  return id.AddTag('p').Add(static_cast<uint64_t>(period.count())).Finish();
+}
+
 bool DescriptorTree::sends_headers() const { return model_->sends_headers; }
 
 std::vector<const Rule*> DescriptorTree::Rules() const {

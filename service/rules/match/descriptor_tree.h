@@ -60,6 +60,9 @@ class DescriptorTree {
   // otherwise the period's own.
   DescriptorMatch MatchOverride(std::span<const Attribute> entries, Micros period) const;
 
+  // Returns the id that release 1 gave that bucket if no rule had the same window.
+  Digest ReleasedOverrideDigest(std::span<const Attribute> entries, Micros period) const;
+
   // `headers: true`.
   bool sends_headers() const;
 

@@ -53,7 +53,7 @@ cc_library(
     ],
     visibility = [
         "//service/upgrade:__pkg__",
-        "//tests/store/redis:__pkg__",
+        "//tests/store:__subpackages__",
     ],
     deps = [
         ":config",
@@ -94,64 +94,29 @@ embed_files(
         "settle.lua",
         "shared_map.lua",
     ],
-    visibility = ["//visibility:private"],
-)
-
-cc_library(
-    name = "courier",
-    srcs = [
-        "batch.cc",
-        "courier.cc",
-    ],
-    hdrs = [
-        "batch.h",
-        "courier.h",
-    ],
-    visibility = ["//tests/store/redis:__pkg__"],
-    deps = [
-        ":router",
-        ":scripts",
-        "//service/algorithms",
-        "//service/base:clock",
-        "//service/base:event_loop",
-        "//service/store/memory:memory_store",
-        "@deps//:absl",
-        "@deps//:hiredis",
-    ],
-)
-
-cc_library(
-    name = "fleet_health",
-    srcs = ["fleet_health.cc"],
-    hdrs = ["fleet_health.h"],
-    deps = [
-        "//service/base:metric_sink",
-        "@deps//:absl",
-    ],
+    visibility = ["//tests/store:__subpackages__"],
 )
 
 cc_library(
     name = "redis_store",
     srcs = [
-        "arrears.cc",
-        "arrears.h",
+        "batch_sender.cc",
         "redis_store.cc",
-        "refusals.cc",
-        "refusals.h",
-        "split.cc",
-        "split.h",
+        "script_format.cc",
     ],
-    hdrs = ["redis_store.h"],
+    hdrs = [
+        "batch_sender.h",
+        "redis_store.h",
+        "script_format.h",
+    ],
     deps = [
         ":config",
-        ":courier",
-        ":fleet_health",
         ":router",
-        "//service/algorithms",
-        "//service/base:clock",
+        ":scripts",
         "//service/base:event_loop",
         "//service/store",
-        "//service/store/memory:memory_store",
+        "//service/store/fleet",
+        "//service/store/layers",
         "@deps//:absl",
     ],
 )

@@ -41,7 +41,7 @@ void DeclareListeners(Flags& flags, ServeOptions& options) {
 }
 
 void DeclareState(Flags& flags, ServeOptions& options) {
-  using enum ServeOptions::OnStoreFailure;
+  using enum OnStoreFailure;
   flags.Group("State");
   flags.Text({"--state-dir", "DIRECTORY",
               "Keeps counters and overrides (default: $XDG_STATE_HOME/penstock, or else "
@@ -58,8 +58,10 @@ void DeclareState(Flags& flags, ServeOptions& options) {
              options.store_sentinel_password);
   flags.Duration({.name = "--store-timeout", .help = "How long a call waits for the store"},
                  options.store_timeout);
-  flags.Choice({.name = "--on-store-failure", .help = "What a call does after that"},
-               options.on_store_failure, {{"decide-alone", kDecideAlone}, {"fail", kFail}});
+  flags.Choice(
+      {.name = "--on-store-failure", .help = "What a call does after that"},
+      options.on_store_failure,
+      {{"share", kShare}, {"decide-alone", kDecideAlone}, {"fail", kFail}, {"refuse", kRefuse}});
   flags.Size({.name = "--max-memory", .help = "For all buckets, leases and usage history"},
              options.max_memory_bytes);
 }

@@ -53,7 +53,7 @@ Simulation::Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions o
     : options_(std::move(options)),
       store_(clock_, options_.max_memory_bytes),
       config_{.rules = std::move(rules)},
-      matcher_(config_, clock_, /*observer=*/nullptr, options_.quota_mode) {}
+      matcher_(config_, clock_, /*observer=*/nullptr, options_.quota_mode, /*may_adopt=*/nullptr) {}
 
 const Decision& Simulation::Play(const Request& request) {
   AdvanceTo(request.at);

@@ -1,5 +1,21 @@
 load("//bazel:defs.bzl", "unit_test")
 
+cc_library(
+    name = "valkey",
+    testonly = True,
+    srcs = ["valkey.cc"],
+    hdrs = ["valkey.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//service/base:event_loop",
+        "//service/store/redis:config",
+        "@deps//:absl",
+        "@deps//:gtest",
+        "@deps//:hiredis",
+        "@deps//:libevent",
+    ],
+)
+
 unit_test(
     name = "redis_test",
     srcs = [
@@ -8,17 +24,16 @@ unit_test(
         "router_test.cc",
         "shared_map_test.cc",
         "twin_test.cc",
-        "valkey.cc",
-        "valkey.h",
     ],
     linkopts = ["-ldl"],
     deps = [
+        ":valkey",
         "//service/algorithms",
         "//service/algorithms:limit",
         "//service/base:clock",
         "//service/base:event_loop",
+        "//service/store/layers",
         "//service/store/redis:config",
-        "//service/store/redis:courier",
         "//service/store/redis:redis_store",
         "//service/store/redis:router",
         "//service/store/redis:shared_map",

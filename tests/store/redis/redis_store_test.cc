@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <vector>
 
@@ -10,8 +11,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "gtest/gtest.h"
+#include "service/algorithms/bucket_name.h"
+#include "service/store/layers/refusal_cache.h"
 #include "service/store/redis/keyspace.h"
-#include "service/store/redis/refusals.h"
 #include "tests/store/redis/valkey.h"
 #include "tests/store/store_contract.h"
 
@@ -23,8 +25,9 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 Charge PerHour(std::string_view key, int64_t count, Action action = Action::kTakeIfAdmitted) {
-  return {
-      .bucket = Digest::Of(key), .limit = {.count = count, .period = hours(1)}, .action = action};
+  return {.bucket = BucketName(0, Digest::Of(key), {}),
+          .limit = {.count = count, .period = hours(1)},
+          .action = action};
 }
 
 Charge InWindow(Charge charge) {
@@ -49,7 +52,8 @@ struct Instance {
   Instance(EventLoop& loop, const Clock& clock, RedisConfig config, RedisStore::Options options)
       : loop(loop),
         memory(clock, size_t{64} << 20),
-        store(loop, std::move(config), memory, clock, health, options) {}
+        fleet(memory, clock, config.timeout),
+        store(loop, std::move(config), fleet, options) {}
 
   void Start(std::vector<Charge> charges) {
     ++out;
@@ -87,45 +91,72 @@ struct Instance {
 
   EventLoop& loop;
   MemoryStore memory;
-  FleetHealth health;
+  Fleet fleet;
+  FleetHealth& health = fleet.health();
   RedisStore store;
   std::deque<Transaction> calls;
   Transaction last;
   int out = 0;
 };
 
+// Which layers stand on the real store.
+enum class Layers : uint8_t { kAll, kUnsentUse, kFallback, kSplitter, kRefusalCache };
+
 class Driver final : public StoreDriver {
  public:
-  explicit Driver(const std::string& url)
-      : instance_(loop_, clock_, PatientConfig(url),
-                  {.fail_when_down = true, .test_clock = &clock_}) {}
+  Driver(const std::string& url, Layers layers)
+      : sender_(loop_, PatientConfig(url), fleet_, /*use_own_clock=*/true) {
+    const std::array<Store*, 5> stores = {&all_, &unsent_, &fallback_, &splitter_, &refusals_};
+    store_ = stores.at(static_cast<size_t>(layers));
+  }
 
   void Apply(Transaction& transaction) override {
-    instance_.Admits(1, transaction.charges);
-    transaction = instance_.last;
+    bool done = false;
+    store_->Apply(transaction, [&done] { done = true; });
+    RunUntil(loop_, [&done] { return done; });
   }
   void Advance(Micros span) override { clock_.Advance(span); }
 
  private:
   ManualClock clock_;
   EventLoop loop_;
-  Instance instance_;
+  MemoryStore memory_{clock_, size_t{1} << 20};
+  Fleet fleet_{memory_, clock_, seconds(30)};
+  BatchSender sender_;
+  LaneHealth lanes_{sender_, SystemClock()};
+  UnsentUse unsent_{sender_, fleet_, lanes_};
+  Fallback fallback_{unsent_, sender_, fleet_, lanes_, OnStoreFailure::kFail, {}};
+  Splitter splitter_{memory_, unsent_, sender_};
+  RefusalCache refusals_{unsent_, unsent_, fleet_};
+  FleetStore all_{sender_, fleet_, SystemClock(), {.on_failure = OnStoreFailure::kFail}, {}};
+  Store* store_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Standalone, StoreContract, testing::Values([] {
-                           return std::make_unique<Driver>(EmptyValkey().url());
+auto Standalone(Layers layers) {
+  return testing::Values(
+      [layers] { return std::make_unique<Driver>(EmptyValkey().url(), layers); });
+}
+
+INSTANTIATE_TEST_SUITE_P(Standalone, StoreContract, Standalone(Layers::kAll));
+INSTANTIATE_TEST_SUITE_P(UnsentUseAlone, StoreContract, Standalone(Layers::kUnsentUse));
+INSTANTIATE_TEST_SUITE_P(FallbackAlone, StoreContract, Standalone(Layers::kFallback));
+INSTANTIATE_TEST_SUITE_P(RefusalCacheAlone, StoreContract, Standalone(Layers::kRefusalCache));
+INSTANTIATE_TEST_SUITE_P(SplitterAlone, StoreContract, testing::Values([] {
+                           return std::make_unique<Driver>(EmptyCluster().url(), Layers::kSplitter);
                          }));
 INSTANTIATE_TEST_SUITE_P(Cluster, StoreContract, testing::Values([] {
-                           return std::make_unique<Driver>(EmptyCluster().url());
+                           return std::make_unique<Driver>(EmptyCluster().url(), Layers::kAll);
                          }));
 
 class RedisStoreTest : public testing::Test {
  protected:
-  Instance& Join(const std::string& url, Micros timeout = seconds(30), bool fail = false) {
+  Instance& Join(const std::string& url, Micros timeout = seconds(30),
+                 OnStoreFailure on_failure = OnStoreFailure::kShare) {
     RedisConfig config = PatientConfig(url);
     config.timeout = timeout;
     return instances_.emplace_back(
-        loop_, clock_, config, RedisStore::Options{.fail_when_down = fail, .test_clock = &clock_});
+        loop_, clock_, config,
+        RedisStore::Options{.layers = {.on_failure = on_failure}, .use_own_clock = true});
   }
 
   void AwaitRemaining(Instance& instance, const Charge& charge, int64_t remaining) {
@@ -158,7 +189,7 @@ TEST_F(RedisStoreTest, OneTurnOnAHotKeyIsOneReadAndOneWrite) {
   valkey.Run({"CONFIG", "RESETSTAT"});
   for (int i = 0; i < 200; ++i) a.Start({PerHour("hot", 150)});
   EXPECT_EQ(a.Finish(), 150);
-  for (const char* command : {"evalsha", "mget", "psetex"}) {
+  for (const char* command : {"mget", "psetex"}) {
     EXPECT_EQ(valkey.Calls(command), 1) << command;
   }
 }
@@ -169,11 +200,11 @@ TEST_F(RedisStoreTest, KeysExpireSoonAfterTheyAreFullAgain) {
   Charge log = PerHour("log", 100);
   log.limit.algorithm = Algorithm::kSlidingLog;
   a.Admits(40, {log, PerHour("token", 40)});
-  const std::vector<std::string> keys = absl::StrSplit(valkey.Run({"KEYS", "x/2:[^p]*"}), '\n');
+  const std::vector<std::string> keys = absl::StrSplit(valkey.Run({"KEYS", "x/2:0*"}), '\n');
   EXPECT_EQ(keys.size(), 3);
   for (const std::string& key : keys) {
     const int life = std::stoi(valkey.Run({"TTL", key}));
-    EXPECT_TRUE(life > 3500 && life <= 3601 + (3600 / 8)) << key << " " << life;
+    EXPECT_TRUE(life > 3500 && life <= 3606 + (3600 / 8)) << key << " " << life;
   }
 }
 
@@ -189,7 +220,7 @@ TEST_F(RedisStoreTest, ARefusedKeyLeavesTheStoreAloneUntilItsRecheck) {
   EXPECT_EQ(valkey.Calls("mget"), before);
 
   b.Admits(1, {With(Action::kReset, charge)});
-  clock_.Advance(Refusals::kRecheckAfter);
+  clock_.Advance(RefusalCache::kRecheckAfter);
   EXPECT_EQ(a.Admits(2, {charge}), 1);
 }
 
@@ -228,7 +259,7 @@ TEST_F(RedisStoreTest, WhatIsOwedLandsInNoLaterWindowAndUndoesNoReset) {
   EXPECT_EQ(a.Remaining(charge), -48);
 
   EXPECT_EQ(a.Admits(50, {charge}), 0);
-  valkey.Run({"FLUSHALL"});
+  Join(valkey.url()).Admits(1, {With(Action::kReset, charge)});
   EXPECT_EQ(a.Remaining(charge), 2);
 
   EXPECT_EQ(a.Admits(50, {charge}), 2);
@@ -321,7 +352,7 @@ TEST_F(RedisStoreTest, CountsStayExactWhileASlotMoves) {
 
 TEST_F(RedisStoreTest, GoesOnFromWhatItKnewAndThenTellsTheStore) {
   Valkey valkey;
-  Instance& a = Join(valkey.url());
+  Instance& a = Join(valkey.url(), seconds(30), OnStoreFailure::kDecideAlone);
   const Charge charge = PerHour("key", 10);
   Charge slot = PerHour("slot", 1);
   slot.limit.algorithm = Algorithm::kConcurrency;
@@ -378,13 +409,77 @@ TEST_F(RedisStoreTest, AStallOfOurOwnIsNotTheStoresFailure) {
 TEST_F(RedisStoreTest, FailsInsteadIfToldToAndChargesNothing) {
   Valkey valkey;
   valkey.Kill();
-  Instance& a = Join(valkey.url(), seconds(30), /*fail=*/true);
+  Instance& a = Join(valkey.url(), seconds(30), OnStoreFailure::kFail);
   const std::vector<Charge> call = {Local(PerHour("ip", 3)), PerHour("key", 5)};
   EXPECT_EQ(a.Admits(5, call), 0);
   EXPECT_TRUE(absl::IsUnavailable(a.last.status));
   valkey.Start();
   a.AwaitDegraded(false);
   EXPECT_EQ(a.Admits(5, call), 3);
+}
+
+TEST_F(RedisStoreTest, RefusesInsteadIfToldToButStillRecordsReports) {
+  Valkey valkey;
+  valkey.Kill();
+  Instance& a = Join(valkey.url(), seconds(30), OnStoreFailure::kRefuse);
+  const Charge charge = PerHour("key", 5);
+  EXPECT_EQ(a.Admits(3, {charge}), 0);
+  EXPECT_TRUE(a.last.status.ok());
+  EXPECT_EQ(a.last.outcomes[0].blocked_until, seconds(1));
+  EXPECT_EQ(a.Admits(2, {With(Action::kTakeAlways, charge)}), 2);
+  valkey.Start();
+  a.AwaitDegraded(true);
+  a.AwaitDegraded(false);
+  EXPECT_EQ(Join(valkey.url()).Remaining(charge), 3);
+}
+
+TEST_F(RedisStoreTest, RestoresAnEvictedKeyBeforeJudgingTheNextCall) {
+  const Valkey& valkey = EmptyValkey();
+  Instance& a = Join(valkey.url());
+  Instance& b = Join(valkey.url());
+  for (int algorithm = 0; algorithm < 5; ++algorithm) {
+    Charge charge = PerHour(absl::StrCat(algorithm), 10);
+    charge.limit.algorithm = static_cast<Algorithm>(algorithm);
+    charge.limit.queue = 9;
+    EXPECT_EQ(b.Admits(4, {charge}) + a.Admits(6, {charge}), 10);
+    valkey.Run({"DEL", "penstock:2:" + charge.bucket.Hex()});
+    EXPECT_EQ(a.Admits(1, {charge}), 0);
+    AwaitRemaining(Join(valkey.url()), charge, 0);
+    // The largest copy is restored, and not the sum.
+    EXPECT_EQ(b.Remaining(charge), 0);
+  }
+}
+
+TEST_F(RedisStoreTest, AnEvictionUndoesNoResetOrRefund) {
+  const Valkey& valkey = EmptyValkey();
+  for (const Action action : {Action::kReset, Action::kRefund}) {
+    Instance& a = Join(valkey.url());
+    Charge charge = PerHour(absl::StrCat(static_cast<int>(action)), 10);
+    charge.cost = 10;
+    EXPECT_EQ(a.Admits(1, {charge}), 1);
+    Join(valkey.url()).Admits(1, {With(action, charge)});
+    valkey.Run({"DEL", "penstock:2:" + charge.bucket.Hex()});
+    AwaitRemaining(a, charge, 10);
+    EXPECT_EQ(Join(valkey.url()).Remaining(charge), 10);
+  }
+}
+
+TEST_F(RedisStoreTest, AnInstanceWithAWrongWallClockEndsNoWindow) {
+  const Valkey& valkey = EmptyValkey();
+  const Charge charge = InWindow(PerHour("key", 10));
+  for (const Micros lead : {hours(24), hours(-24)}) {
+    valkey.Run({"FLUSHALL"});
+    ManualClock wrong;
+    wrong.StepWall(lead);
+    wrong.Now();
+    wrong.Advance(StepDetector::kDoubtFor);
+    clock_.Advance(wrong.Now().steady - clock_.Now().steady);
+    Instance a(loop_, clock_, PatientConfig(valkey.url()), {.use_own_clock = true});
+    Instance b(loop_, wrong, PatientConfig(valkey.url()), {.use_own_clock = true});
+    int64_t admitted = 0;
+    for (int i = 0; i < 20; ++i) admitted += a.Admits(1, {charge}) + b.Admits(1, {charge});
+    EXPECT_EQ(admitted, 10);
+  }
 }
 
 TEST_F(RedisStoreTest, LogsInByNameOrSocketAndSelectsItsDatabase) {

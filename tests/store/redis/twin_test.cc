@@ -1,6 +1,7 @@
 // Holds the store's Lua equal to service/algorithms, in every outcome and every stored bucket.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <map>
@@ -12,8 +13,9 @@
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
 #include "service/algorithms/bucket_name.h"
+#include "service/algorithms/merge.h"
 #include "service/algorithms/settle.h"
-#include "service/store/redis/courier.h"
+#include "service/store/redis/batch_sender.h"
 #include "tests/store/redis/valkey.h"
 
 namespace penstock {
@@ -37,10 +39,10 @@ class TwinTest : public testing::Test {
     size_t out = calls.size();
     for (size_t i = 0; i < calls.size(); ++i) {
       transactions[i].charges = calls[i];
-      courier_.Send(0, {.transaction = &transactions[i], .done = [this, &out](SendResult result) {
-                          EXPECT_EQ(result, SendResult::kDone) << courier_.router().problem();
-                          --out;
-                        }});
+      sender_.Apply(transactions[i], [this, &out, &sent = transactions[i]] {
+        EXPECT_TRUE(sent.status.ok()) << sender_.router().problem();
+        --out;
+      });
     }
     RunUntil(loop_, [&out] { return out == 0; });
     return transactions;
@@ -68,23 +70,31 @@ class TwinTest : public testing::Test {
       for (const Charge& charge : call) touched.insert(charge.bucket);
     }
     for (const Digest& id : touched) ExpectStored(id, reference_[id]);
+    // No reply may look like a loss of data.
+    EXPECT_EQ(fleet_.health().counts().repairs, 0);
   }
 
   void ExpectStored(const Digest& id, const Bucket& bucket) {
     const std::string stored = valkey_.Run({"GET", "penstock:2:" + id.Hex()});
-    ASSERT_EQ(stored.empty(), IsFresh(bucket, clock_.Now()));
-    if (stored.empty()) return;
+    constexpr size_t kNumbersFrom = 11;
+    std::vector<double> numbers((std::max(stored.size(), kNumbersFrom) - kNumbersFrom) /
+                                sizeof(double));
+    if (!numbers.empty())
+      std::memcpy(numbers.data(), &stored[kNumbersFrom], numbers.size() * sizeof(double));
+    const Micros full_at(numbers.empty() ? 0 : static_cast<int64_t>(numbers[1]));
+    ASSERT_EQ(full_at <= ClockOf(bucket.algorithm, clock_.Now()), IsFresh(bucket, clock_.Now()));
+    if (IsFresh(bucket, clock_.Now())) return;
     EXPECT_EQ(stored[2], bucket.group_size);
     int32_t busy_ms = 0;
     std::memcpy(&busy_ms, &stored[3], sizeof busy_ms);
     EXPECT_EQ(busy_ms, bucket.busy_ms);
-    constexpr size_t kSkipped = 7;
-    std::vector<double> numbers((stored.size() - kSkipped) / sizeof(double));
-    std::memcpy(numbers.data(), &stored[kSkipped], numbers.size() * sizeof(double));
+    // Only the store keeps a lowering, and the steady end of a window.
+    if ((stored[1] & 2) != 0) numbers.erase(numbers.begin() + 4, numbers.begin() + 6);
+    if (bucket.algorithm == Algorithm::kFixedWindow) numbers[3] = 0;
     std::vector<int64_t> expected = {bucket.written_at.count(), bucket.full_at.count(),
                                      bucket.amount, bucket.rate};
     std::span<const Mark> marks = bucket.marks.view();
-    if (stored[1] == 1) marks = marks.last(std::min(marks.size(), (numbers.size() - 4) / 2));
+    if ((stored[1] & 1) != 0) marks = marks.last(std::min(marks.size(), (numbers.size() - 4) / 2));
     for (const Mark& mark : marks) expected.insert(expected.end(), {mark.at.count(), mark.value});
     EXPECT_EQ(std::vector<int64_t>(numbers.begin(), numbers.end()), expected);
   }
@@ -151,7 +161,6 @@ class TwinTest : public testing::Test {
              Micros(Between(0, 1));
     }
     clock_.Advance(std::clamp<Micros>(span, {}, hours(24 * 40)));
-    if (OneIn(15)) clock_.StepWall(limit.period * Between(-3, 3) / 2 % hours(24 * 40));
     times_.push_back(clock_.Now().wall);
   }
 
@@ -159,7 +168,8 @@ class TwinTest : public testing::Test {
   ManualClock clock_;
   EventLoop loop_;
   MemoryStore mirror_{clock_, size_t{64} << 20};
-  Courier courier_{loop_, PatientConfig(valkey_.url()), mirror_, clock_, &clock_};
+  Fleet fleet_{mirror_, clock_, seconds(30)};
+  BatchSender sender_{loop_, PatientConfig(valkey_.url()), fleet_, /*use_own_clock=*/true};
   std::map<Digest, Bucket> reference_;
   // The wall times of the steps so far.
   std::vector<Micros> times_ = {clock_.Now().wall};
@@ -247,6 +257,67 @@ TEST_P(SeededTwinTest, AgreesOnGroupsThatGrowAndShrink) {
   }
 }
 
+TEST_P(SeededTwinTest, AgreesOnAWallClockThatJumpsAndIsPutBack) {
+  random_.seed(GetParam());
+  const Limit limit = {.algorithm = Algorithm::kFixedWindow, .count = 30, .period = hours(24)};
+  Micros lead{};
+  for (int step = 0; step < 100; ++step) {
+    if (OneIn(5)) {
+      const Micros next = hours(24 * Between(0, 2));
+      clock_.StepWall(next - std::exchange(lead, next));
+    }
+    clock_.Advance(seconds(1));
+    Compare({{{.limit = limit, .action = OneIn(3) ? Action::kLook : Action::kTakeIfAdmitted}}});
+    ASSERT_FALSE(HasFailure()) << "step " << step;
+  }
+}
+
+TEST_P(SeededTwinTest, AgreesOnMerges) {
+  random_.seed(GetParam());
+  for (uint64_t algorithm = 0; algorithm < 6; ++algorithm) {
+    const Digest id = {algorithm, 0};
+    Limit limit = RandomLimit(static_cast<Algorithm>(algorithm), /*huge=*/OneIn(2));
+    limit.count = std::max<int64_t>(limit.count, 1);
+    limit.period = std::max<Micros>(limit.period, seconds(2));
+    Bucket elsewhere;
+    for (int step = 1; step < 150; ++step) {
+      const Charge take = {.bucket = id,
+                           .limit = limit,
+                           .cost = Spread(limit.count),
+                           .lease = step,
+                           .action = Action::kTakeAlways};
+      Outcome outcome;
+      Settle({&take, 1}, std::array{&elsewhere}, clock_.Now(), {&outcome, 1});
+      if (OneIn(2)) Compare({{take}});
+      clock_.Advance(Micros(Spread(limit.period.count() / 100)));
+      if (!OneIn(20)) continue;
+
+      const Instant now = clock_.Now();
+      const bool adds = OneIn(2) || IsSlot(limit);
+      Bucket& expected = reference_[id];
+      if (adds) {
+        AddUse(elsewhere, expected, now);
+      } else if (HoldsMore(elsewhere, now, expected, now)) {
+        expected.full_at = Micros::zero();
+        AddUse(elsewhere, expected, now);
+      }
+      bool done = false;
+      sender_.Merge({.id = id,
+                     .kind = adds ? BucketMerge::Kind::kAdd : BucketMerge::Kind::kRestore,
+                     .bucket = elsewhere,
+                     .serial = step},
+                    [&](const absl::Status& status, BucketMerge&&) {
+                      EXPECT_TRUE(status.ok()) << sender_.router().problem();
+                      done = true;
+                    });
+      RunUntil(loop_, [&done] { return done; });
+      ExpectStored(id, expected);
+      ASSERT_FALSE(HasFailure()) << "algorithm " << algorithm << ", step " << step;
+      if (adds) elsewhere.full_at = Micros::zero();
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Seeds, SeededTwinTest, testing::Range(0, 12));
 
 TEST_F(TwinTest, AgreesOnTheDeepestDebt) {
@@ -308,6 +379,7 @@ TEST_F(TwinTest, StoresFormatTwo) {
   EXPECT_EQ(absl::BytesToHexString(valkey_.Run({"GET", key})),
             "000001"              // token bucket, no list, a group of one
             "00000000"            // busy for
+            "01000000"            // takes
             "0080d048db8f1943"    // written at
             "28ed345bdb8f1943"    // full at
             "0000000000001840"    // amount

@@ -1,0 +1,94 @@
+#include "service/state/fleet_file.h"
+
+#include <algorithm>
+#include <optional>
+#include <sstream>
+#include <string>
+
+#include "absl/random/random.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "service/base/files.h"
+#include "service/state/text_file.h"
+
+namespace penstock {
+namespace {
+
+constexpr std::string_view kName = "fleet";
+constexpr int kVersion = 1;
+constexpr size_t kMaxFileBytes = Fleet::kMaxUnsentCharges * 512;
+
+// Calls `visit` with each number of an unsent charge's line, in order.
+template <typename Unsent, typename Visit>
+void VisitNumbers(Unsent& unsent, Visit visit) {
+  auto& charge = unsent.charge;
+  auto& limit = charge.limit;
+  const auto each = [&visit](auto&... fields) { (visit(fields), ...); };
+  each(unsent.made_at, charge.bucket.high, charge.bucket.low, charge.action, charge.cost,
+       charge.lease, charge.at, limit.algorithm, limit.calendar, limit.slots, limit.count,
+       limit.period, limit.burst, limit.burst_window, limit.queue);
+}
+
+template <typename Field>
+int64_t NumberOf(Field field) {
+  return static_cast<int64_t>(field);
+}
+int64_t NumberOf(Micros field) { return field.count(); }
+
+std::optional<SavedFleet> Parse(std::string_view body) {
+  std::istringstream input{std::string(body)};
+  const auto read = [&input]<typename Field>(Field& field) {
+    int64_t number = 0;
+    input >> number;
+    field = static_cast<Field>(number);
+  };
+  SavedFleet fleet;
+  read(fleet.instance);
+  read(fleet.instances);
+  read(fleet.sent_beat);
+  read(fleet.answered_beat);
+  read(fleet.joined_at);
+  while (input && !(input >> std::ws).eof()) {
+    UnsentCharge& unsent = fleet.unsent.emplace_back(UnsentCharge{.charge = {.vote = Vote::kNone}});
+    VisitNumbers(unsent, read);
+    const Limit& limit = unsent.charge.limit;
+    if (limit.algorithm > Algorithm::kConcurrency || !Validate(limit).ok()) return std::nullopt;
+  }
+  if (input.fail() || fleet.instances < 1) return std::nullopt;
+  return fleet;
+}
+
+}  // namespace
+
+absl::StatusOr<SavedFleet> LoadFleet(const StateDir& directory) {
+  const absl::StatusOr<std::string> text = ReadFile(directory.PathOf(kName), kMaxFileBytes);
+  if (absl::IsNotFound(text.status())) return SavedFleet();
+  if (!text.ok()) return text.status();
+  const std::optional<TextFile> file = ParseTextFile(kName, *text);
+  if (file && file->version != kVersion) {
+    return absl::FailedPreconditionError(absl::StrCat(directory.PathOf(kName),
+                                                      " has format version ", file->version,
+                                                      ", and this release reads up to ", kVersion));
+  }
+  if (std::optional<SavedFleet> fleet = file ? Parse(file->body) : std::nullopt) return *fleet;
+  directory.ReportDamage(kName, "the size of the fleet, and unsent refunds and releases");
+  // Without a name, the instance would add its copies to the store as use of its own.
+  return SavedFleet{.instance = absl::BitGen()() | 1};
+}
+
+absl::Status SaveFleet(const StateDir& directory, const SavedFleet& fleet) {
+  std::string body =
+      absl::StrJoin({NumberOf(fleet.instance), NumberOf(fleet.instances), fleet.sent_beat,
+                     fleet.answered_beat, NumberOf(fleet.joined_at)},
+                    " ");
+  for (const UnsentCharge& unsent : fleet.unsent) {
+    std::string_view separator = "\n";
+    VisitNumbers(unsent, [&](auto field) {
+      absl::StrAppend(&body, std::exchange(separator, " "), NumberOf(field));
+    });
+  }
+  body += '\n';
+  return directory.Write(kName, FrameTextFile(kName, {.version = kVersion, .body = body}));
+}
+
+}  // namespace penstock

@@ -1,0 +1,34 @@
+-- The input of merges and of transactions, which script_format.cc writes.
+--
+-- KEYS     a key by which a proxy routes, the buckets, the lists of the sliding logs among them, the
+--          keys that remember who has merged, and last, if needed, the hash of lowerings
+-- ARGV[1]  PREAMBLE, then each MERGE followed by its marks, or else each LIMIT and then each
+--          TRANSACTION followed by its CHARGEs
+
+local PREAMBLE = '<HHddd' -- buckets, limits, wall time, its recent step, for tests the steady time
+local MERGE = '<HBBBBc16I4dddddddd' -- as read in 7_merges.lua
+local LIMIT = '<BBBdddddd' -- as read in 6_buckets.lua
+local TRANSACTION = '<HB' -- charges, and whether any is in a group
+local CHARGE = '<HHBBdd' -- bucket, limit, action, vote, cost, and one more number: see ExtraOf
+
+-- algorithm, flags, group size, busy, takes, written at, full at, amount, rate
+local BUCKET = '<BBBI4I4dddd'
+local BUCKET_BYTES = 43 -- Any LOWERING follows, and then the marks.
+local HAS_LIST, HAS_LOWERING, HAS_ODD_EXPIRY = 1, 2, 4
+local MARK, MARK_BYTES = '<dd', 16
+local INLINE_MARKS = 32 -- A log moves its marks to its list when it has more.
+
+local TOKEN, FIXED, LOG, COUNTER, LEAKY, CONCURRENCY = 0, 1, 2, 3, 4, 5
+local IF_ADMITTED, UNLESS_IN_DEBT, ALWAYS, LOOK = 0, 2, 3, 4
+local REFUND, RESET, RENEW = 5, 6, 8
+local VETO, QUOTA = 0, 1
+local MAX_COST, MAX_USED, MAX_REFILL = 1e12 + 1, 1e15, 3660 * 86400e6
+local LONGEST_BUSY_MS, ROUND_TRIP_TOLERANCE = 2 ^ 26 - 1, 250e3
+
+local input = ARGV[1]
+local bucket_count, limit_count, wall, recent_step, now, position = read(PREAMBLE, input)
+local grace_ms = 3600e3 -- Keys must outlive a test's clock, which stands still.
+if now == 0 then now, grace_ms = store_time(), 1 end
+-- The first key is the number of instances, unless the store has hash slots.
+local found = call('MGET', unpack(KEYS, 1, bucket_count + 1))
+local instances = table.remove(found, 1)

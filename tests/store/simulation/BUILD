@@ -1,0 +1,25 @@
+load("//bazel:defs.bzl", "unit_test")
+
+unit_test(
+    name = "fleet_test",
+    srcs = [
+        "fleet_test.cc",
+        "instance.cc",
+        "instance.h",
+        "network.cc",
+        "network.h",
+    ],
+    deps = [
+        "//service/base:clock",
+        "//service/config/yaml",
+        "//service/limiter",
+        "//service/store/fleet",
+        "//service/store/layers",
+        "//service/store/redis:redis_store",
+        "//service/store/redis:router",
+        "//service/store/redis:scripts",
+        "//tests/store/redis:valkey",
+        "@deps//:absl",
+        "@deps//:hiredis",
+    ],
+)

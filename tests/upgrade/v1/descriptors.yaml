@@ -1,0 +1,3 @@
+domain: edge
+descriptors:
+  - {key: user, rate_limit: {unit: day, requests_per_unit: 100}}
