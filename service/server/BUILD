@@ -43,12 +43,12 @@ cc_library(
         "listeners.h",
         "serve.cc",
         "server.cc",
+        "stores.cc",
+        "stores.h",
     ],
     hdrs = [
         "serve.h",
         "server.h",
-        "stores.cc",
-        "stores.h",
     ],
     deps = [
         ":options",
