@@ -49,3 +49,15 @@ fuzz_test(
         "@deps//:absl",
     ],
 )
+
+fuzz_test(
+    name = "http1",
+    srcs = ["http1_fuzz.cc"],
+    corpus = glob(["corpus/http1/*"]),
+    deps = [
+        "//service/base:event_loop",
+        "//service/net:http",
+        "@deps//:absl",
+        "@deps//:libevent",
+    ],
+)
