@@ -18,17 +18,17 @@ embed_files(
 cc_library(
     name = "dashboard",
     srcs = [
+        "dashboard.cc",
         "data.cc",
-        "site.cc",
-    ],
-    hdrs = [
         "data.h",
-        "site.h",
     ],
+    hdrs = ["dashboard.h"],
     deps = [
         ":files",
+        "//service/base:event_loop",
         "//service/net:http_exchange",
         "//service/observe:rules_status",
+        "//service/observe:telemetry",
         "//service/observe/history",
         "//service/observe/metrics:counters",
         "//service/rules",

@@ -56,12 +56,12 @@ struct RuleRow {
   int64_t refused;
 };
 
-RuleRow RowOf(const Domain& domain, const Rule& rule, const Tallies& tallies) {
-  const RuleCounters tally = tallies.Of(rule);
+RuleRow RowOf(const Domain& domain, const Rule& rule, const AllCounters& counters) {
+  const RuleCounters counted = counters.Of(rule);
   return {.domain = &domain,
           .rule = &rule,
-          .allowed = tally.allowed,
-          .refused = rule.shadow ? tally.shadow_refused : tally.refused};
+          .allowed = counted.allowed,
+          .refused = rule.shadow ? counted.shadow_refused : counted.refused};
 }
 
 json ToJson(const RuleRow& row) {
@@ -72,11 +72,11 @@ json ToJson(const RuleRow& row) {
           {"refused", row.refused}};
 }
 
-json RefusingRules(const RulesStatus& status, const Tallies& tallies) {
+json RefusingRules(const RulesStatus& status, const AllCounters& counters) {
   std::vector<RuleRow> rows;
   for (const Domain& domain : status.domains()) {
     for (const Rule* rule : domain.Rules()) {
-      if (const RuleRow row = RowOf(domain, *rule, tallies); row.refused > 0) rows.push_back(row);
+      if (const RuleRow row = RowOf(domain, *rule, counters); row.refused > 0) rows.push_back(row);
     }
   }
   std::ranges::stable_sort(rows, std::greater(), &RuleRow::refused);
@@ -89,19 +89,19 @@ json RefusingRules(const RulesStatus& status, const Tallies& tallies) {
 
 }  // namespace
 
-std::string OverviewJson(const RulesStatus& status, const Tallies& tallies, History& history,
+std::string OverviewJson(const RulesStatus& status, const AllCounters& counters, History& history,
                          int minutes) {
-  DomainTally calls;
+  DomainCounters calls;
   json rules = json::array();
   json plans = json::array();
   size_t rule_count = 0;
   for (const Domain& domain : status.domains()) {
-    calls += tallies.Of(domain);
+    calls += counters.Of(domain);
     const DomainSummary summary = domain.Summarise();
     rule_count += summary.rules.size();
     for (const RuleSummary& rule : summary.rules) {
       if (rules.size() == kRulesShown) break;
-      rules.push_back(ToJson(RowOf(domain, *rule.rule, tallies)));
+      rules.push_back(ToJson(RowOf(domain, *rule.rule, counters)));
       rules.back()["summary"] = rule.Line();
     }
     for (const PlanSummary& plan : summary.plans) {
@@ -121,7 +121,7 @@ std::string OverviewJson(const RulesStatus& status, const Tallies& tallies, Hist
                {"refused", calls.refused},
                {"by_calls", ToJson(top.by_calls)},
                {"by_refusals", ToJson(top.by_refusals)},
-               {"refusals", RefusingRules(status, tallies)},
+               {"refusals", RefusingRules(status, counters)},
                {"rules", rules},
                {"plans", plans},
                {"rule_count", rule_count},

@@ -12,13 +12,14 @@ namespace penstock {
 
 // The JSON that the dashboard's script asks for. Each may take tens of milliseconds.
 
-std::string OverviewJson(const RulesStatus& status, const Tallies& tallies, History& history,
+std::string OverviewJson(const RulesStatus& status, const AllCounters& counters, History& history,
                          int minutes);
 
-// The callers that `text` names, as CallerDirectory::Find reads it.
+// Lists the callers that `text` names, as CallerDirectory::Find reads it.
 std::string FindJson(const RulesStatus& status, History& history, std::string_view text);
 
-// `id` is a caller's, from one of the above. Absent if it is malformed.
+// Lists the minutes of the caller whose `id` came from one of the above. Returns nothing if `id` is
+// malformed.
 std::optional<std::string> HistoryJson(History& history, std::string_view id);
 
 }  // namespace penstock

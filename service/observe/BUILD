@@ -16,20 +16,20 @@ cc_library(
 cc_library(
     name = "telemetry",
     srcs = [
-        "collectors.h",
         "refusal_log.cc",
-        "refusal_log.h",
         "telemetry.cc",
+    ],
+    hdrs = [
+        "refusal_log.h",
+        "telemetry.h",
         "worker_observer.h",
     ],
-    hdrs = ["telemetry.h"],
     deps = [
         ":rules_status",
         "//service/base:clock",
         "//service/base:digest",
         "//service/base:event_loop",
         "//service/base:metric_sink",
-        "//service/dashboard",
         "//service/limiter",
         "//service/net:http_exchange",
         "//service/observe/history",

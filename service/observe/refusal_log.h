@@ -13,7 +13,7 @@ namespace penstock {
 // the first in every ten seconds of the clock, and at most ten a second in all.
 class RefusalLog {
  public:
-  // `decision` is a live call.
+  // Logs the refusal of a live call, if it is the rule's turn.
   void Consider(const Decision& decision) {
     if (decision.verdict.refusing) Sample(decision, *decision.verdict.refusing);
     if (decision.verdict.shadow_refusing) Sample(decision, *decision.verdict.shadow_refusing);

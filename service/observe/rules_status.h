@@ -13,12 +13,12 @@ namespace penstock {
 
 // The rules in force, and how loading them has gone.
 struct RulesStatus {
-  // Null until the first load.
+  // The rules are null until the first load.
   std::shared_ptr<const RuleSet> rules;
   std::shared_ptr<const CallerDirectory> callers = std::make_shared<CallerDirectory>(nullptr);
-  // On the wall clock.
+  // When the rules were loaded, on the wall clock.
   Micros loaded_at{};
-  // Of the last attempt. Empty if it succeeded.
+  // The error of the last attempt to load, or empty if that succeeded.
   std::string error;
   // Whether `rules` are the last good ones from the state directory, and not from the files.
   bool from_saved_copy = false;

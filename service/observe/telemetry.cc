@@ -4,39 +4,24 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <chrono>
-#include <deque>
-#include <optional>
-#include <thread>
 #include <utility>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/check.h"
 #include "absl/strings/match.h"
-#include "absl/synchronization/mutex.h"
-#include "service/dashboard/data.h"
-#include "service/dashboard/site.h"
-#include "service/observe/collectors.h"
 #include "service/observe/history/callers.h"
-#include "service/observe/history/history.h"
 #include "service/observe/logging/logging.h"
-#include "service/observe/metrics/counters.h"
 #include "service/observe/metrics/exposition.h"
 #include "service/observe/metrics/metrics.h"
-#include "service/observe/rules_status.h"
-#include "service/observe/worker_observer.h"
 
 namespace penstock {
 namespace {
 
-// Requests that wait for the telemetry thread. More are answered 503.
+// So many requests may wait for the telemetry thread. More are answered 503.
 constexpr int kMaxWaitingRequests = 32;
-constexpr int kRecentMinutes = 5;
 
 constexpr std::string_view kText = "text/plain; charset=utf-8";
-constexpr std::string_view kJson = "application/json";
 constexpr std::string_view kMetrics = "text/plain; version=0.0.4; charset=utf-8";
 constexpr std::array<HttpHeader, 1> kGzipped = {{{.name = "Content-Encoding", .value = "gzip"}}};
 
@@ -57,111 +42,35 @@ std::string Gzip(std::string text) {
   return packed.substr(0, stream.total_out);
 }
 
+void Respond(HttpExchange& exchange, HttpResponse response, int status, std::string_view body) {
+  response.status = status;
+  response.body = body;
+  exchange.Respond(response, {});
+}
+
 }  // namespace
 
-struct Telemetry::State {
-  // Gives the body of a 200, or nothing for a 400.
-  using SlowWork = absl::AnyInvocable<std::optional<std::string>()>;
-
-  State(const Clock& clock, const Options& options)
-      : clock(clock), options(options), history(clock, options.history_bytes, options.workers) {}
-
-  void Run() {
-    std::optional<Timer> timer;
-    timer.emplace(loop, [this, &timer] {
-      history.Tick();
-      // The wall clock may step, so it is never trusted for long.
-      constexpr Micros kLongestWait = std::chrono::seconds(2);
-      timer->Start(kLongestWait - (clock.Now().wall % kLongestWait));
-    });
-    timer->StartAtEndOfTurn();
-    loop.Run();
-  }
-
-  RulesStatus Status() {
-    const absl::MutexLock lock(mutex);
-    return status;
-  }
-
-  Tallies SumTallies() {
-    const absl::MutexLock lock(mutex);
-    Tallies total;
-    for (WorkerObserver& observer : observers) observer.tallies().AddTo(total);
-    return total;
-  }
-
-  // Does `work` on this object's thread, and responds from `origin`, the exchange's own loop.
-  // `head` is the response but for its body.
-  void RespondLater(EventLoop& origin, HttpExchange& exchange, HttpResponse head, SlowWork work) {
-    if (++waiting_requests > kMaxWaitingRequests) {
-      --waiting_requests;
-      exchange.Respond(SiteResponse(503, kText, "Too many requests are waiting.\n"), {});
-      return;
-    }
-    loop.Post([this, &origin, &exchange, head, work = std::move(work)]() mutable {
-      std::optional<std::string> body = work();
-      --waiting_requests;
-      origin.Post([&exchange, head, body = std::move(body)]() mutable {
-        if (body) head.body = *body;
-        exchange.Respond(body ? head : SiteResponse(400, kText, "The request is malformed.\n"), {});
-      });
-    });
-  }
-
-  // Null if the dashboard has no such resource. What may be a key comes only in a POST's body.
-  SlowWork DashboardWork(std::string_view method, std::string_view path, std::string_view body) {
-    if (method == "GET" && (path == "/api/overview/hour" || path == "/api/overview/recent")) {
-      const int minutes = path.ends_with("hour") ? kHistoryMinutes : kRecentMinutes;
-      return [this, minutes] { return OverviewJson(Status(), SumTallies(), history, minutes); };
-    }
-    if (method == "POST" && path == "/api/find") {
-      return [this, text = std::string(body)] { return FindJson(Status(), history, text); };
-    }
-    if (method == "POST" && path == "/api/history") {
-      return [this, id = std::string(body)] { return HistoryJson(history, id); };
-    }
-    return nullptr;
-  }
-
-  void ServeDashboard(EventLoop& origin, HttpExchange& exchange) {
-    const std::string_view path = exchange.target().substr(0, exchange.target().find('?'));
-    const std::optional<HttpResponse> file = SiteFile(path);
-    if (file && (exchange.method() == "GET" || exchange.method() == "HEAD")) {
-      exchange.Respond(*file, {});
-    } else if (SlowWork work = DashboardWork(exchange.method(), path, exchange.body())) {
-      RespondLater(origin, exchange, SiteResponse(200, kJson, {}), std::move(work));
-    } else {
-      exchange.Respond(SiteResponse(404, kText, "Not found. The dashboard is at /.\n"), {});
-    }
-  }
-
-  const Clock& clock;
-  const Options options;
-  History history;
-  OpenLeases leases;
-  Collectors collectors;
-  std::atomic<int> waiting_requests = 0;
-
-  absl::Mutex mutex;
-  RulesStatus status ABSL_GUARDED_BY(mutex);
-  std::deque<WorkerObserver> observers ABSL_GUARDED_BY(mutex);
-
-  EventLoop loop;
-  std::thread thread{[this] { Run(); }};
-};
-
 Telemetry::Telemetry(const Clock& clock, Options options)
-    : state_(std::make_unique<State>(clock, options)) {}
+    : clock_(clock), history_(clock, options.history_bytes, options.workers) {}
 
-Telemetry::~Telemetry() {
-  state_->loop.Stop();
-  state_->thread.join();
+Telemetry::~Telemetry() { loop_.Stop(); }
+
+void Telemetry::Run() {
+  std::optional<Timer> timer;
+  timer.emplace(loop_, [this, &timer] {
+    history_.Tick();
+    // The wall clock may step, so it is never trusted for long.
+    constexpr Micros kLongestWait = std::chrono::seconds(2);
+    timer->Start(kLongestWait - (clock_.Now().wall % kLongestWait));
+  });
+  timer->StartAtEndOfTurn();
+  loop_.Run();
 }
 
 Observer& Telemetry::NewObserver() {
-  History::Recorder& recorder = state_->history.NewRecorder();
-  const absl::MutexLock lock(state_->mutex);
-  return state_->observers.emplace_back(recorder, state_->leases);
+  History::Recorder& recorder = history_.NewRecorder();
+  const absl::MutexLock lock(mutex_);
+  return observers_.emplace_back(recorder, *leases_);
 }
 
 void Telemetry::OnRulesLoaded(std::shared_ptr<const RuleSet> rules) {
@@ -172,34 +81,38 @@ void Telemetry::OnRulesLoaded(std::shared_ptr<const RuleSet> rules) {
   }
   auto callers = std::make_shared<const CallerDirectory>(rules);
 
-  const absl::MutexLock lock(state_->mutex);
-  for (WorkerObserver& observer : state_->observers) observer.tallies().Retain(ids);
-  RulesStatus& status = state_->status;
-  status.rules = std::move(rules);
-  status.callers = std::move(callers);
-  status.loaded_at = state_->clock.Now().wall;
-  status.error.clear();
-  status.from_saved_copy = false;
-  ++status.loads;
+  const absl::MutexLock lock(mutex_);
+  for (WorkerObserver& observer : observers_) observer.counters().Retain(ids);
+  status_.rules = std::move(rules);
+  status_.callers = std::move(callers);
+  status_.loaded_at = clock_.Now().wall;
+  status_.error.clear();
+  status_.from_saved_copy = false;
+  ++status_.loads;
 }
 
 void Telemetry::OnSavedRulesLoaded(std::shared_ptr<const RuleSet> rules,
                                    const absl::Status& error) {
   OnRulesLoaded(std::move(rules));
   OnReloadFailed(error);
-  const absl::MutexLock lock(state_->mutex);
-  state_->status.from_saved_copy = true;
-  state_->status.loads = 0;
+  const absl::MutexLock lock(mutex_);
+  status_.from_saved_copy = true;
+  status_.loads = 0;
 }
 
 void Telemetry::OnReloadFailed(const absl::Status& error) {
-  const absl::MutexLock lock(state_->mutex);
-  state_->status.error = error.message();
-  ++state_->status.failed_loads;
+  const absl::MutexLock lock(mutex_);
+  status_.error = error.message();
+  ++status_.failed_loads;
 }
 
-std::unique_ptr<Telemetry::Registration> Telemetry::AddCollector(Collector collector) {
-  return state_->collectors.Add(std::move(collector));
+Telemetry::Registration Telemetry::AddCollector(Collector collector) {
+  const absl::MutexLock lock(collectors_mutex_);
+  const auto place = collectors_.insert(collectors_.end(), std::move(collector));
+  return {this, [this, place](void* /*self*/) {
+            const absl::MutexLock removing(collectors_mutex_);
+            collectors_.erase(place);
+          }};
 }
 
 HttpHandler Telemetry::MetricsHandler(EventLoop& loop) {
@@ -210,31 +123,48 @@ HttpHandler Telemetry::MetricsHandler(EventLoop& loop) {
     });
     HttpResponse head = {.content_type = kMetrics};
     if (gzip) head.headers = kGzipped;
-    state_->RespondLater(loop, exchange, head,
-                         [this, gzip] { return gzip ? Gzip(RenderMetrics()) : RenderMetrics(); });
+    RespondLater(loop, exchange, head, {.content_type = kText},
+                 [this, gzip] { return gzip ? Gzip(RenderMetrics()) : RenderMetrics(); });
   };
 }
 
-HttpHandler Telemetry::DashboardHandler(EventLoop& loop, std::string_view listen_address) {
-  return [this, &loop, local_only = IsLoopback(listen_address)](HttpExchange& exchange) {
-    // A web page can point its own name at 127.0.0.1, but cannot hide that name.
-    const auto hosts = exchange.headers("host");
-    if (local_only && (hosts.size() != 1 || !IsLoopback(hosts.front()))) {
-      exchange.Respond(SiteResponse(403, kText, "Open the dashboard as localhost.\n"), {});
-      return;
-    }
-    state_->ServeDashboard(loop, exchange);
-  };
+void Telemetry::RespondLater(EventLoop& origin, HttpExchange& exchange, HttpResponse success,
+                             HttpResponse failure, SlowWork work) {
+  if (++waiting_requests_ > kMaxWaitingRequests) {
+    --waiting_requests_;
+    Respond(exchange, failure, 503, "Too many requests are waiting.\n");
+    return;
+  }
+  loop_.Post([this, &origin, &exchange, success, failure, work = std::move(work)]() mutable {
+    std::optional<std::string> body = work();
+    --waiting_requests_;
+    origin.Post([&exchange, success, failure, body = std::move(body)] {
+      if (body) return Respond(exchange, success, 200, *body);
+      Respond(exchange, failure, 400, "The request is malformed.\n");
+    });
+  });
+}
+
+RulesStatus Telemetry::rules_status() const {
+  const absl::MutexLock lock(mutex_);
+  return status_;
+}
+
+AllCounters Telemetry::SumCounters() const {
+  const absl::MutexLock lock(mutex_);
+  AllCounters total;
+  for (WorkerObserver& observer : observers_) observer.counters().AddTo(total);
+  return total;
 }
 
 std::string Telemetry::RenderMetrics() const {
-  const RulesStatus status = state_->Status();
-  const Tallies tallies = state_->SumTallies();
+  const RulesStatus status = rules_status();
+  const AllCounters counters = SumCounters();
   Exposition out;
-  WriteMetrics(status, tallies, out);
-  WriteReferenceMetrics(status, tallies, out);
+  WriteMetrics(status, counters, out);
+  WriteRatelimitMetrics(status, counters, out);
 
-  const History::Stats history = state_->history.stats();
+  const History::Stats history = history_.stats();
   out.Gauge("penstock_history_memory_bytes", "Memory that usage history holds.", {},
             static_cast<double>(history.bytes));
   out.Counter("penstock_history_forgotten_total",
@@ -242,12 +172,13 @@ std::string Telemetry::RenderMetrics() const {
               static_cast<double>(history.forgotten));
   out.Counter("penstock_log_lines_dropped_total", "Log lines that the reader was too slow for.", {},
               static_cast<double>(DroppedLogLines()));
-  state_->collectors.Collect(out);
+  const absl::MutexLock lock(collectors_mutex_);
+  for (Collector& collector : collectors_) collector(out);
   return out.Text();
 }
 
 std::vector<CallerUsage> Telemetry::TopCallers(const TopQuery& query) const {
-  CallerDirectory::Ranking top = state_->Status().callers->Top(state_->history, query);
+  CallerDirectory::Ranking top = rules_status().callers->Top(history_, query);
   std::vector<CallerUsage> callers;
   for (NamedCaller& caller :
        query.order == TopQuery::Order::kCalls ? top.by_calls : top.by_refusals) {
@@ -257,7 +188,7 @@ std::vector<CallerUsage> Telemetry::TopCallers(const TopQuery& query) const {
 }
 
 std::vector<MinuteUsage> Telemetry::KeyHistory(std::string_view domain, const Digest& key) const {
-  return state_->history.Minutes(KeyCaller(domain, key));
+  return history_.Minutes(KeyCaller(domain, key));
 }
 
 }  // namespace penstock

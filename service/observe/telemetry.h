@@ -1,26 +1,33 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <deque>
+#include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
+#include "absl/base/thread_annotations.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 #include "service/base/clock.h"
-#include "service/base/digest.h"
 #include "service/base/event_loop.h"
 #include "service/base/metric_sink.h"
-#include "service/limiter/observer.h"
 #include "service/net/http_exchange.h"
-#include "service/observe/history/usage.h"
-#include "service/rules/match/rule_set.h"
+#include "service/observe/history/history.h"
+#include "service/observe/metrics/counters.h"
+#include "service/observe/rules_status.h"
+#include "service/observe/worker_observer.h"
 
 namespace penstock {
 
-// The process's metrics, usage history, refusal log and dashboard. Any thread may call any method.
-// It has one thread of its own for slow work, and must outlive all that it hands out.
+// The process's counters, usage history and refusal log. Any thread may call any method. It has one
+// thread of its own for slow work, and must outlive all that it hands out.
 class Telemetry {
  public:
   struct Options {
@@ -30,49 +37,69 @@ class Telemetry {
     size_t history_bytes = size_t{32} << 20;
   };
 
-  // Called at each scrape, on any thread but never on two at once.
+  // A collector is called at each scrape, on any thread but never on two at once.
   using Collector = absl::AnyInvocable<void(MetricSink&)>;
+  // Resetting a registration removes its collector, and waits for a call in progress.
+  using Registration = std::shared_ptr<void>;
 
-  // Destroying it removes its collector, and waits for a call in progress.
-  class Registration {
-   public:
-    virtual ~Registration() = default;
-  };
+  // Returns the body of a response, or nothing if the request is malformed.
+  using SlowWork = absl::AnyInvocable<std::optional<std::string>()>;
 
   Telemetry(const Clock& clock, Options options);
   ~Telemetry();
 
-  // For one limiter. It belongs to this object.
+  // Returns an observer for one limiter, which this object owns.
   Observer& NewObserver();
 
-  // Tell it of every load of the rules, the first one too.
+  // Call one of these for every load of the rules. The last is for a start at which the rule files
+  // had `error`, and the last good rules were used.
   void OnRulesLoaded(std::shared_ptr<const RuleSet> rules);
   void OnReloadFailed(const absl::Status& error);
-  // For a start at which the rule files had `error`, and the last good rules were used.
   void OnSavedRulesLoaded(std::shared_ptr<const RuleSet> rules, const absl::Status& error);
 
-  [[nodiscard]] std::unique_ptr<Registration> AddCollector(Collector collector);
+  [[nodiscard]] Registration AddCollector(Collector collector);
 
-  // These two serve on `loop`, which may be a worker's: the work is done on this object's thread.
-  // Destroy them before the loop. The first answers any path with the metrics.
+  // Returns a handler for `loop` that answers any path with the metrics.
   HttpHandler MetricsHandler(EventLoop& loop);
-  // `listen_address` is the dashboard's own. On loopback, only a loopback Host is served.
-  HttpHandler DashboardHandler(EventLoop& loop, std::string_view listen_address);
+
+  // Does `work` on this object's thread, and responds from `origin`, the exchange's own loop.
+  // `success` and `failure` are the responses without their status and body.
+  void RespondLater(EventLoop& origin, HttpExchange& exchange, HttpResponse success,
+                    HttpResponse failure, SlowWork work);
+
+  RulesStatus rules_status() const;
 
   // The rest may take tens of milliseconds: keep them off the workers.
 
-  // In Prometheus's text format.
+  AllCounters SumCounters() const;
+  History& history() const { return history_; }
+
+  // Returns all metrics in Prometheus's text format.
   std::string RenderMetrics() const;
 
-  // Most first.
+  // Returns the callers with the most calls or refusals, the most first.
   std::vector<CallerUsage> TopCallers(const TopQuery& query) const;
 
-  // kHistoryMinutes of them, ending with the current one.
+  // Returns the key's last kHistoryMinutes, ending with the current one.
   std::vector<MinuteUsage> KeyHistory(std::string_view domain, const Digest& key) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void Run();
+
+  const Clock& clock_;
+  mutable History history_;
+  const std::unique_ptr<OpenLeases> leases_ = std::make_unique<OpenLeases>();
+  std::atomic<int> waiting_requests_ = 0;
+
+  mutable absl::Mutex mutex_;
+  RulesStatus status_ ABSL_GUARDED_BY(mutex_);
+  mutable std::deque<WorkerObserver> observers_ ABSL_GUARDED_BY(mutex_);
+
+  mutable absl::Mutex collectors_mutex_;
+  mutable std::list<Collector> collectors_ ABSL_GUARDED_BY(collectors_mutex_);
+
+  EventLoop loop_;
+  std::jthread thread_{[this] { Run(); }};
 };
 
 }  // namespace penstock

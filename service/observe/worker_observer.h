@@ -15,22 +15,22 @@ namespace penstock {
 class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
  public:
   WorkerObserver(History::Recorder& recorder, OpenLeases& leases)
-      : recorder_(recorder), tallies_(leases) {}
+      : recorder_(recorder), counters_(leases) {}
 
   bool WantsTiming() override { return decisions_++ % kTimeOneIn == 0; }
 
   void OnDecision(const Decision& decision) override {
-    tallies_.Count(decision);
+    counters_.Count(decision);
     if (!IsLiveCall(decision)) return;
     RecordUsage(decision, recorder_);
     refusals_.Consider(decision);
   }
 
-  void OnStoreError(const Charges& charges) override { tallies_.CountStoreError(charges); }
+  void OnStoreError(const Charges& charges) override { counters_.CountStoreError(charges); }
 
-  void OnRejected(Rejection reason) override { tallies_.CountRejection(reason); }
+  void OnRejected(Rejection reason) override { counters_.CountRejection(reason); }
 
-  WorkerTallies& tallies() { return tallies_; }
+  WorkerCounters& counters() { return counters_; }
 
  private:
   // Two clock reads for each decision would cost as much as all the counting.
@@ -38,7 +38,7 @@ class alignas(ABSL_CACHELINE_SIZE) WorkerObserver final : public Observer {
 
   uint32_t decisions_ = 0;
   History::Recorder& recorder_;
-  WorkerTallies tallies_;
+  WorkerCounters counters_;
   RefusalLog refusals_;
 };
 

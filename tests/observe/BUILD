@@ -34,6 +34,7 @@ cc_binary(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":observed_limiter",
+        "//service/dashboard",
         "//service/net:http",
         "//service/net:listener",
         "//service/net:transport",

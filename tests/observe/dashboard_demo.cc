@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "service/dashboard/dashboard.h"
 #include "service/net/http_server.h"
 #include "service/net/listener.h"
 #include "service/net/transport.h"
@@ -82,7 +83,7 @@ void Run() {
     constexpr std::string_view kAddress = "127.0.0.1:0";
     net::Transport transport({&loop});
     std::vector<HttpHandler> handlers;
-    handlers.push_back(observed.telemetry.DashboardHandler(loop, kAddress));
+    handlers.push_back(DashboardHandler(observed.telemetry, loop, kAddress));
     auto listener = net::Listener::Open(kAddress).value();
     const std::string address = listener->address();
     CHECK_OK(transport.Serve(

@@ -28,7 +28,7 @@ void StartLogging(const LogOptions& options);
 
 int64_t DroppedLogLines();
 
-// A named value in a log line. Fields follow the whole message:
+// Returns a named value for a log line. Fields follow the whole message:
 //
 //   LOG(INFO) << "Override set" << Field("domain", domain) << Field("expires_in_seconds", 60);
 //

@@ -24,7 +24,7 @@ bool IsNear(const Limit& limit, const Outcome& outcome) {
 }
 
 // A charge that crosses the limit is over it by its excess alone, and none of it is within.
-HitTally HitsOf(const Decision& decision, size_t index) {
+HitCounters HitsOf(const Decision& decision, size_t index) {
   const Charge& charge = decision.charge(index);
   const Outcome& outcome = decision.outcome(index);
   if (charge.action == Action::kRefund) return {.negative = charge.cost};
@@ -34,7 +34,7 @@ HitTally HitsOf(const Decision& decision, size_t index) {
   const int64_t before = outcome.taken ? used - charge.cost : used;
   const int64_t after = before + charge.cost;
   const int64_t near = std::min(after, limit) - std::max(before, NearThreshold(charge.limit));
-  HitTally hits = {.total = charge.cost, .near_limit = std::max<int64_t>(near, 0)};
+  HitCounters hits = {.total = charge.cost, .near_limit = std::max<int64_t>(near, 0)};
   if (outcome.fits) {
     hits.within_limit = charge.cost;
   } else {
@@ -45,15 +45,15 @@ HitTally HitsOf(const Decision& decision, size_t index) {
 }
 
 void CountVerdict(const Rule& rule, bool fits, bool near, const Decision& decision,
-                  RuleCounters& tally) {
+                  RuleCounters& counted) {
   const bool admitted = decision.result.admitted;
   if (!fits && (rule.shadow || (!admitted && decision.admitted()))) {
-    ++tally.shadow_refused;
+    ++counted.shadow_refused;
   } else if (!fits && !admitted) {
-    ++tally.refused;
+    ++counted.refused;
   } else if (admitted) {
-    ++tally.allowed;
-    tally.near_limit += near ? 1 : 0;
+    ++counted.allowed;
+    counted.near_limit += near ? 1 : 0;
   }
 }
 
@@ -65,7 +65,7 @@ typename Map::mapped_type FindOrZero(const Map& map, uint64_t id) {
 
 }  // namespace
 
-HitTally& HitTally::operator+=(const HitTally& other) {
+HitCounters& HitCounters::operator+=(const HitCounters& other) {
   total += other.total;
   within_limit += other.within_limit;
   near_limit += other.near_limit;
@@ -86,14 +86,14 @@ RuleCounters& RuleCounters::operator+=(const RuleCounters& other) {
   return *this;
 }
 
-DomainTally& DomainTally::operator+=(const DomainTally& other) {
+DomainCounters& DomainCounters::operator+=(const DomainCounters& other) {
   allowed += other.allowed;
   refused += other.refused;
   unmatched += other.unmatched;
   return *this;
 }
 
-ProcessTally& ProcessTally::operator+=(const ProcessTally& other) {
+ProcessCounters& ProcessCounters::operator+=(const ProcessCounters& other) {
   store_errors += other.store_errors;
   descriptor_calls += other.descriptor_calls;
   globally_shadowed += other.globally_shadowed;
@@ -105,74 +105,74 @@ ProcessTally& ProcessTally::operator+=(const ProcessTally& other) {
   return *this;
 }
 
-DomainTally Tallies::Of(const Domain& domain) const {
+DomainCounters AllCounters::Of(const Domain& domain) const {
   return FindOrZero(domains, DomainId(domain));
 }
 
-RuleCounters Tallies::Of(const Rule& rule) const { return FindOrZero(rules, rule.id); }
+RuleCounters AllCounters::Of(const Rule& rule) const { return FindOrZero(rules, rule.id); }
 
 uint64_t DomainId(const Domain& domain) { return absl::HashOf(domain.name); }
 
-void WorkerTallies::Count(const Decision& decision) {
+void WorkerCounters::Count(const Decision& decision) {
   const absl::MutexLock lock(mutex_);
   const Charges& charges = decision.charges;
   CountLatency(charges);
   if (IsLiveCall(decision)) {
     CountCall(decision);
   } else {
-    ++tallies_.process.operations[static_cast<size_t>(charges.purpose)];
+    ++counters_.process.operations[static_cast<size_t>(charges.purpose)];
   }
   for (size_t i = 0; !charges.grant.holds.empty() && i < decision.size(); ++i) {
     if (IsSlot(decision.charge(i).limit)) CountSlot(decision, i);
   }
 }
 
-void WorkerTallies::CountStoreError(const Charges& charges) {
+void WorkerCounters::CountStoreError(const Charges& charges) {
   const absl::MutexLock lock(mutex_);
   CountLatency(charges);
-  ++tallies_.process.store_errors;
+  ++counters_.process.store_errors;
 }
 
-void WorkerTallies::CountLatency(const Charges& charges) {
+void WorkerCounters::CountLatency(const Charges& charges) {
   if (!charges.timed_from) return;
   const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - *charges.timed_from;
   const int64_t micros = std::chrono::ceil<Micros>(took).count();
-  ProcessTally& process = tallies_.process;
+  ProcessCounters& process = counters_.process;
   ++process.latencies[std::ranges::lower_bound(kLatencyBounds, micros) - kLatencyBounds.begin()];
   process.latency_sum += took;
 }
 
-void WorkerTallies::CountSlot(const Decision& decision, size_t index) {
+void WorkerCounters::CountSlot(const Decision& decision, size_t index) {
   const Charge& charge = decision.charge(index);
   const bool fits = decision.outcome(index).fits;
   const Micros now = decision.result.decided_at;
   if (decision.charges.purpose == Purpose::kRelease) {
     if (leases_.RemoveAndTellIfLate(charge, now) && !fits) {
-      ++tallies_.rules[decision.rule(index).id].late_releases;
+      ++counters_.rules[decision.rule(index).id].late_releases;
     }
   } else if (fits && (decision.charged() || decision.charges.purpose == Purpose::kRenew)) {
     leases_.Add(charge, now);
   }
 }
 
-void WorkerTallies::CountCall(const Decision& decision) {
+void WorkerCounters::CountCall(const Decision& decision) {
   const bool allowed = decision.admitted();
   bool matched = decision.size() > 0;
   if (decision.charges.descriptors.empty()) {
     CountRules(decision);
   } else {
     CountDescriptors(decision);
-    ++tallies_.process.descriptor_calls;
-    if (allowed && !decision.result.admitted) ++tallies_.process.globally_shadowed;
+    ++counters_.process.descriptor_calls;
+    if (allowed && !decision.result.admitted) ++counters_.process.globally_shadowed;
     matched =
         matched || std::ranges::any_of(decision.charges.descriptors, &Charges::Descriptor::rule);
   }
-  DomainTally& domain = tallies_.domains[DomainId(*decision.charges.domain)];
+  DomainCounters& domain = counters_.domains[DomainId(*decision.charges.domain)];
   ++(allowed ? domain.allowed : domain.refused);
   domain.unmatched += matched ? 0 : 1;
 }
 
-void WorkerTallies::CountRules(const Decision& decision) {
+void WorkerCounters::CountRules(const Decision& decision) {
   // The charges of a rule with stacked limits lie side by side, and count as one.
   for (size_t i = 0; i < decision.size();) {
     const Rule* rule = decision.charges.rules[i];
@@ -182,71 +182,71 @@ void WorkerTallies::CountRules(const Decision& decision) {
       fits = fits && decision.outcome(i).fits;
       near = near || IsNear(decision.charge(i).limit, decision.outcome(i));
     }
-    CountVerdict(*rule, fits, near, decision, tallies_.rules[rule->id]);
+    CountVerdict(*rule, fits, near, decision, counters_.rules[rule->id]);
   }
-  for (const Rule* rule : decision.charges.skipped) ++tallies_.rules[rule->id].skipped;
+  for (const Rule* rule : decision.charges.skipped) ++counters_.rules[rule->id].skipped;
 }
 
-void WorkerTallies::CountDescriptors(const Decision& decision) {
+void WorkerCounters::CountDescriptors(const Decision& decision) {
   for (const Charges::Descriptor& descriptor : decision.charges.descriptors) {
     if (!descriptor.charge) continue;
     const size_t index = *descriptor.charge;
     const Rule& rule = decision.rule(index);
-    RuleCounters& tally = tallies_.rules[rule.id];
-    HitTally* by_value = HitsByValue(decision, descriptor);
-    (by_value != nullptr ? *by_value : tally.hits) += HitsOf(decision, index);
+    RuleCounters& counted = counters_.rules[rule.id];
+    HitCounters* by_value = HitsByValue(decision, descriptor);
+    (by_value != nullptr ? *by_value : counted.hits) += HitsOf(decision, index);
 
     const Charge& charge = decision.charge(index);
     if (charge.action == Action::kRefund) continue;
     const Outcome& outcome = decision.outcome(index);
-    CountVerdict(rule, outcome.fits, IsNear(charge.limit, outcome), decision, tally);
+    CountVerdict(rule, outcome.fits, IsNear(charge.limit, outcome), decision, counted);
   }
 }
 
-HitTally* WorkerTallies::HitsByValue(const Decision& decision,
-                                     const Charges::Descriptor& descriptor) {
+HitCounters* WorkerCounters::HitsByValue(const Decision& decision,
+                                         const Charges::Descriptor& descriptor) {
   const std::string_view first = decision.charges.MetricLevel(descriptor, 0);
   const std::string_view second = decision.charges.MetricLevel(descriptor, 1);
   if (first.empty() && second.empty()) return nullptr;
 
   const uint64_t id = absl::HashOf(descriptor.rule->id, first, second);
-  if (const auto found = tallies_.values.find(id); found != tallies_.values.end()) {
+  if (const auto found = counters_.values.find(id); found != counters_.values.end()) {
     return &found->second.hits;
   }
-  if (tallies_.values.size() >= kMaxValueSeries) {
-    ++tallies_.process.values_left_out;
+  if (counters_.values.size() >= kMaxValueSeries) {
+    ++counters_.process.values_left_out;
     return nullptr;
   }
-  ValueTally& added = tallies_.values[id];
+  ValueCounters& added = counters_.values[id];
   added = {.rule_id = descriptor.rule->id, .levels = {std::string(first), std::string(second)}};
   return &added.hits;
 }
 
-void WorkerTallies::CountRejection(Rejection reason) {
+void WorkerCounters::CountRejection(Rejection reason) {
   const absl::MutexLock lock(mutex_);
-  ++tallies_.process.rejections.at(static_cast<size_t>(reason));
+  ++counters_.process.rejections.at(static_cast<size_t>(reason));
 }
 
-void WorkerTallies::AddTo(Tallies& total) const {
+void WorkerCounters::AddTo(AllCounters& total) const {
   absl::ReleasableMutexLock lock(mutex_);
-  const Tallies copy = tallies_;
+  const AllCounters copy = counters_;
   lock.Release();
 
   total.process += copy.process;
-  for (const auto& [id, tally] : copy.domains) total.domains[id] += tally;
-  for (const auto& [id, tally] : copy.rules) total.rules[id] += tally;
-  for (const auto& [id, tally] : copy.values) {
-    const auto [place, added] = total.values.try_emplace(id, tally);
-    if (!added) place->second.hits += tally.hits;
+  for (const auto& [id, counted] : copy.domains) total.domains[id] += counted;
+  for (const auto& [id, counted] : copy.rules) total.rules[id] += counted;
+  for (const auto& [id, counted] : copy.values) {
+    const auto [place, added] = total.values.try_emplace(id, counted);
+    if (!added) place->second.hits += counted.hits;
   }
 }
 
-void WorkerTallies::Retain(const absl::flat_hash_set<uint64_t>& ids) {
+void WorkerCounters::Retain(const absl::flat_hash_set<uint64_t>& ids) {
   const absl::MutexLock lock(mutex_);
   const auto gone = [&ids](const auto& entry) { return !ids.contains(entry.first); };
-  absl::erase_if(tallies_.domains, gone);
-  absl::erase_if(tallies_.rules, gone);
-  absl::erase_if(tallies_.values,
+  absl::erase_if(counters_.domains, gone);
+  absl::erase_if(counters_.rules, gone);
+  absl::erase_if(counters_.values,
                  [&ids](const auto& entry) { return !ids.contains(entry.second.rule_id); });
 }
 

@@ -26,8 +26,8 @@ double Real(int64_t number) { return static_cast<double>(number); }
 double Seconds(std::chrono::duration<double> span) { return span.count(); }
 
 // A domain, as its rules' series need it.
-struct Listing {
-  explicit Listing(const Domain& domain)
+struct DomainRules {
+  explicit DomainRules(const Domain& domain)
       : name(domain.name), is_policy(!domain.takes_descriptors()), rules(domain.Rules()) {}
 
   bool Shows(int64_t value) const { return value != 0 || rules.size() <= kMaxRulesWithZeros; }
@@ -37,7 +37,7 @@ struct Listing {
   std::vector<const Rule*> rules;
 };
 
-void WriteLatency(std::string_view name, MetricSink::Labels labels, const ProcessTally& process,
+void WriteLatency(std::string_view name, MetricSink::Labels labels, const ProcessCounters& process,
                   Exposition& out) {
   std::array<double, kLatencyBounds.size()> bounds{};
   std::ranges::transform(kLatencyBounds, bounds.begin(),
@@ -47,7 +47,7 @@ void WriteLatency(std::string_view name, MetricSink::Labels labels, const Proces
       {.upper_bounds = bounds, .counts = process.latencies, .sum = Seconds(process.latency_sum)});
 }
 
-void WriteRule(const Listing& domain, const Rule& rule, const RuleCounters& tally,
+void WriteRule(const DomainRules& domain, const Rule& rule, const RuleCounters& counted,
                Exposition& out) {
   const auto write = [&](std::string_view name, std::string_view help, std::string_view verdict,
                          int64_t value) {
@@ -57,39 +57,40 @@ void WriteRule(const Listing& domain, const Rule& rule, const RuleCounters& tall
   };
   constexpr std::string_view kDecisions = "penstock_rule_decisions_total";
   constexpr std::string_view kHelp = "Calls that a rule allowed, or had no room for.";
-  write(kDecisions, kHelp, "allowed", tally.allowed);
-  write(kDecisions, kHelp, "refused", tally.refused);
-  if (rule.shadow || tally.shadow_refused > 0) {
+  write(kDecisions, kHelp, "allowed", counted.allowed);
+  write(kDecisions, kHelp, "refused", counted.refused);
+  if (rule.shadow || counted.shadow_refused > 0) {
     write("penstock_rule_shadow_refusals_total",
-          "Calls that a rule would have refused, but for shadow mode.", "", tally.shadow_refused);
+          "Calls that a rule would have refused, but for shadow mode.", "", counted.shadow_refused);
   }
   write("penstock_rule_near_limit_total", "Calls allowed with under a fifth of the limit left.", "",
-        tally.near_limit);
+        counted.near_limit);
   if (domain.is_policy) {
     write("penstock_rule_skipped_total",
           "Calls that lacked the address, attribute or lease that a rule needs.", "",
-          tally.skipped);
-    if (tally.late_releases > 0) {
+          counted.skipped);
+    if (counted.late_releases > 0) {
       write("penstock_rule_late_releases_total", "Requests that outlasted the lease of their slot.",
-            "", tally.late_releases);
+            "", counted.late_releases);
     }
   }
 }
 
-void WriteDomain(const Domain& domain, const Tallies& tallies, Exposition& out) {
-  const DomainTally tally = tallies.Of(domain);
+void WriteDomain(const Domain& domain, const AllCounters& counters, Exposition& out) {
+  const DomainCounters counted = counters.Of(domain);
   for (const auto& [verdict, calls] :
-       {std::pair("allowed", tally.allowed), std::pair("refused", tally.refused)}) {
+       {std::pair("allowed", counted.allowed), std::pair("refused", counted.refused)}) {
     out.Counter("penstock_decisions_total", "Calls decided.",
                 {{"domain", domain.name}, {"verdict", verdict}}, Real(calls));
   }
   out.Counter("penstock_unmatched_calls_total", "Calls that no rule applied to.",
-              {{"domain", domain.name}}, Real(tally.unmatched));
-  const Listing listing(domain);
-  for (const Rule* rule : listing.rules) WriteRule(listing, *rule, tallies.Of(*rule), out);
+              {{"domain", domain.name}}, Real(counted.unmatched));
+  const DomainRules domain_rules(domain);
+  for (const Rule* rule : domain_rules.rules)
+    WriteRule(domain_rules, *rule, counters.Of(*rule), out);
 }
 
-// The reference's names pass through statsd, which spoils these characters.
+// envoyproxy/ratelimit's names pass through statsd, which spoils these characters.
 std::string AsInStatsd(std::string level) {
   static const LazyRE2 kSeparators = {"[:|]", RE2::Latin1};
   static const LazyRE2 kIpv4 = {R"((\d{1,3})\.(\d{1,3})\.(\d{1,3})\.(\d{1,3}))", RE2::Latin1};
@@ -98,10 +99,10 @@ std::string AsInStatsd(std::string level) {
   return level;
 }
 
-// `levels` are those that the request named, and empty where the file does. The reference's
+// `levels` are those that the request named, and empty where the file does. envoyproxy/ratelimit's
 // counters lack "_total", which Prometheus's naming rules allow only an untyped metric.
-void WriteHits(const Listing& domain, const DescriptorRule& rule, std::array<std::string, 2> levels,
-               const HitTally& hits, Exposition& out) {
+void WriteHits(const DomainRules& domain, const DescriptorRule& rule,
+               std::array<std::string, 2> levels, const HitCounters& hits, Exposition& out) {
   for (size_t i = 0; i < std::min(levels.size(), rule.path.size()); ++i) {
     levels[i] = AsInStatsd(levels[i].empty() ? rule.path[i] : levels[i]);
   }
@@ -118,18 +119,18 @@ void WriteHits(const Listing& domain, const DescriptorRule& rule, std::array<std
   if (hits.negative > 0) write("total_negative_hits", "Hits refunded.", hits.negative);
 }
 
-void WriteAllHits(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
-  absl::flat_hash_map<uint64_t, std::vector<const ValueTally*>> by_rule;
-  for (const auto& [id, tally] : tallies.values) by_rule[tally.rule_id].push_back(&tally);
+void WriteAllHits(const RulesStatus& status, const AllCounters& counters, Exposition& out) {
+  absl::flat_hash_map<uint64_t, std::vector<const ValueCounters*>> by_rule;
+  for (const auto& [id, counted] : counters.values) by_rule[counted.rule_id].push_back(&counted);
 
   for (const Domain& domain : status.domains()) {
     if (!domain.takes_descriptors()) continue;
-    const Listing listing(domain);
-    for (const Rule* any_rule : listing.rules) {
+    const DomainRules domain_rules(domain);
+    for (const Rule* any_rule : domain_rules.rules) {
       const auto& rule = static_cast<const DescriptorRule&>(*any_rule);
-      WriteHits(listing, rule, {}, tallies.Of(rule).hits, out);
-      for (const ValueTally* tally : by_rule[rule.id]) {
-        WriteHits(listing, rule, tally->levels, tally->hits, out);
+      WriteHits(domain_rules, rule, {}, counters.Of(rule).hits, out);
+      for (const ValueCounters* counted : by_rule[rule.id]) {
+        WriteHits(domain_rules, rule, counted->levels, counted->hits, out);
       }
     }
   }
@@ -137,10 +138,10 @@ void WriteAllHits(const RulesStatus& status, const Tallies& tallies, Exposition&
 
 }  // namespace
 
-void WriteMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
-  for (const Domain& domain : status.domains()) WriteDomain(domain, tallies, out);
+void WriteMetrics(const RulesStatus& status, const AllCounters& counters, Exposition& out) {
+  for (const Domain& domain : status.domains()) WriteDomain(domain, counters, out);
 
-  const ProcessTally& process = tallies.process;
+  const ProcessCounters& process = counters.process;
   for (size_t i = 0; i < kRejectionNames.size(); ++i) {
     out.Counter("penstock_rejected_requests_total", "Requests that never came to a decision.",
                 {{"reason", kRejectionNames[i]}}, Real(process.rejections[i]));
@@ -167,11 +168,12 @@ void WriteMetrics(const RulesStatus& status, const Tallies& tallies, Exposition&
             Seconds(status.loaded_at));
 }
 
-void WriteReferenceMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out) {
+void WriteRatelimitMetrics(const RulesStatus& status, const AllCounters& counters,
+                           Exposition& out) {
   if (std::ranges::none_of(status.domains(), &Domain::takes_descriptors)) return;
 
-  WriteAllHits(status, tallies, out);
-  const ProcessTally& process = tallies.process;
+  WriteAllHits(status, counters, out);
+  const ProcessCounters& process = counters.process;
   out.Counter("penstock_metric_values_left_out_total",
               "Descriptors counted under their rule's name because there were too many values.", {},
               Real(process.values_left_out));

@@ -6,11 +6,11 @@
 
 namespace penstock {
 
-// The metrics of decisions and reloads. Labels come from the rules in force, never from a call,
-// except the bounded values that a descriptor file asks for.
-void WriteMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out);
+// Writes the metrics of decisions and reloads. Labels come from the rules in force, never from a
+// call, except the bounded values that a descriptor file asks for.
+void WriteMetrics(const RulesStatus& status, const AllCounters& counters, Exposition& out);
 
-// envoyproxy/ratelimit's names, if a descriptor file is loaded.
-void WriteReferenceMetrics(const RulesStatus& status, const Tallies& tallies, Exposition& out);
+// Writes envoyproxy/ratelimit's metrics, if a descriptor file is loaded.
+void WriteRatelimitMetrics(const RulesStatus& status, const AllCounters& counters, Exposition& out);
 
 }  // namespace penstock

@@ -17,10 +17,10 @@ namespace penstock {
 // Any thread may call it. A slot whose entry is in use is left out, so a count is never too high.
 class OpenLeases {
  public:
-  // For a slot that was taken or renewed.
+  // Notes a slot that was taken or renewed.
   void Add(const Charge& charge, Micros now);
 
-  // For a release. Returns whether the slot was given out here, and its lease has ended.
+  // Notes a release. Returns whether the slot was given out here, and its lease has ended.
   bool RemoveAndTellIfLate(const Charge& charge, Micros now);
 
  private:
