@@ -3,7 +3,7 @@ load("//bazel:defs.bzl", "fuzz_test", "unit_test")
 unit_test(
     name = "state_test",
     srcs = ["state_test.cc"],
-    data = ["samples/version-1.all"],
+    data = glob(["samples/*"]),
     deps = [
         "//service/algorithms",
         "//service/algorithms:limit",

@@ -146,6 +146,13 @@ TEST_F(StateTest, OpensTheStoredSampleOfVersion1) {
   }
 }
 
+TEST_F(StateTest, OpensTheStoredSampleOfVersion2) {
+  std::filesystem::create_directory(path_);
+  WriteFile(path_ + "/buckets-000000000001.all", ReadFile("tests/state/samples/version-2.all"));
+  Process process(path_, 1s);
+  for (const Charge& charge : OneOfEachKind()) EXPECT_EQ(process.Calls(10, charge), 3);
+}
+
 TEST_F(StateTest, TimeWhileDownRefills) {
   SaveSevenOfEach();
   Process next(path_, 30min, /*steady_skew=*/5h);
