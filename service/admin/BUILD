@@ -36,14 +36,14 @@ cc_library(
     name = "overrides",
     srcs = [
         "local_storage.cc",
-        "override_book.cc",
         "override_lines.cc",
         "override_lines.h",
+        "override_registry.cc",
         "shared_copy.cc",
         "shared_storage.cc",
     ],
     hdrs = [
-        "override_book.h",
+        "override_registry.h",
         "override_storage.h",
         "shared_copy.h",
     ],

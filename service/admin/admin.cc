@@ -82,7 +82,7 @@ Admin::Admin(AdminParts parts)
 
 std::vector<Digest> Admin::SeenKeys(std::string_view domain) const {
   std::vector<Digest> keys;
-  for (const OverrideBook::Record& record : parts_.overrides->List()) {
+  for (const OverrideRegistry::Record& record : parts_.overrides->List()) {
     if (record.written->domain() == domain) keys.push_back(record.key);
   }
   for (const CallerUsage& caller :
@@ -275,7 +275,7 @@ absl::StatusOr<v1::ClearOverrideResponse> Admin::ClearOverride(
 v1::ListOverridesResponse Admin::ListOverrides(const v1::ListOverridesRequest& request) const {
   const Config config = parts_.config();
   v1::ListOverridesResponse response;
-  for (const OverrideBook::Record& record : parts_.overrides->List()) {
+  for (const OverrideRegistry::Record& record : parts_.overrides->List()) {
     const std::string& domain = record.written->domain();
     if (!request.domain().empty() && domain != request.domain()) continue;
     v1::Identity& identity = *response.add_keys() = IdentifyKey(config, domain, record.key);

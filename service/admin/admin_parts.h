@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "service/admin/override_book.h"
+#include "service/admin/override_registry.h"
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
 #include "service/limiter/limiter.h"
@@ -17,7 +17,7 @@ struct AdminParts {
   // One worker's.
   EventLoop* loop = nullptr;
   Limiter* limiter = nullptr;
-  OverrideBook* overrides = nullptr;
+  OverrideRegistry* overrides = nullptr;
   const Telemetry* telemetry = nullptr;
   const Clock* clock = nullptr;
 };

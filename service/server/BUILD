@@ -35,10 +35,6 @@ cc_library(
 cc_library(
     name = "server",
     srcs = [
-        "admin_site.cc",
-        "admin_site.h",
-        "housekeeper.cc",
-        "housekeeper.h",
         "listeners.cc",
         "listeners.h",
         "serve.cc",
@@ -65,8 +61,10 @@ cc_library(
         "//service/base:metric_sink",
         "//service/base:pacer",
         "//service/base:time",
+        "//service/config:rule_source",
         "//service/config/files",
         "//service/config/yaml",
+        "//service/dashboard",
         "//service/net:http",
         "//service/net:listener",
         "//service/net:tls",

@@ -21,7 +21,7 @@ struct ServeOptions {
   std::string grpc = "127.0.0.1:8081";
   std::string http = "127.0.0.1:8080";
   std::string dashboard = "127.0.0.1:6070";
-  // Empty means admin.sock in the state directory.
+  // An empty address means admin.sock in the state directory.
   std::string admin;
   // One more HTTP listener, which serves /metrics alone.
   std::string metrics = "off";
@@ -35,21 +35,21 @@ struct ServeOptions {
   std::string tls_key;
   std::string tls_client_ca;
 
-  // "off" keeps nothing.
+  // A directory of "off" keeps nothing.
   std::string state_dir;
   // How often changed buckets are saved.
   Micros snapshot_interval = std::chrono::seconds(5);
 
   // "memory", or the URL of a shared store.
   std::string store = "memory";
-  // For where the URL gives none.
+  // These passwords are used where the URL gives none.
   std::string store_password;
   std::string store_sentinel_password;
   Micros store_timeout = std::chrono::milliseconds(15);
   OnStoreFailure on_store_failure = OnStoreFailure::kShare;
 
   size_t max_memory_bytes = DefaultMaxMemory();
-  // Zero means the CPUs that the process may use.
+  // Zero threads means as many as the CPUs that the process may use.
   int threads = 0;
   Transport transport = Transport::kFast;
   // After SIGTERM, how long calls are still answered while health fails.

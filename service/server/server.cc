@@ -6,9 +6,12 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/str_cat.h"
+#include "service/admin/access.h"
 #include "service/api/envoy_service.h"
 #include "service/api/http_service.h"
 #include "service/api/native_service.h"
+#include "service/config/files/watcher.h"
+#include "service/dashboard/dashboard.h"
 #include "service/net/http_server.h"
 #include "service/observe/logging/logging.h"
 #include "service/rules/compile/load_options.h"
@@ -18,12 +21,12 @@
 namespace penstock {
 namespace {
 
-// For calls in flight and held replies, once the drain period is over.
+// How long calls in flight and held replies may take, once the drain period is over.
 constexpr Micros kStopGrace = std::chrono::seconds(5);
 // A hold this short ends within the grace, even if its call arrives as the ports close.
 constexpr Micros kShortHold = std::chrono::seconds(3);
 
-// Of --max-memory. Buckets get the rest.
+// Returns usage history's part of --max-memory. Buckets get the rest.
 size_t HistoryBytes(const ServeOptions& options) {
   return std::min(options.max_memory_bytes / 8, size_t{64} << 20);
 }
@@ -42,7 +45,7 @@ absl::Status NameFlag(std::string_view name, const absl::Status& status) {
   return {status.code(), absl::StrCat("--", name, ": ", status.message())};
 }
 
-// What `make` gives for each worker.
+// Returns what `make` gives for each worker.
 template <typename Make>
 auto ForEach(const Workers& workers, Make make) {
   std::vector<decltype(make(*workers.all().front()))> made;
@@ -58,8 +61,9 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
       thread_count_(options.threads > 0 ? options.threads : UsableCpus()),
       telemetry_(clock_, {.workers = thread_count_, .history_bytes = HistoryBytes(options)}),
       stores_(options, clock_, options.max_memory_bytes - HistoryBytes(options)),
-      watcher_(options.config, LoadOptionsOf(options),
-               [this](std::span<const RuleFile> files) { SaveGoodRules(files); }) {}
+      rule_source_(std::make_unique<RuleWatcher>(
+          options.config, LoadOptionsOf(options),
+          [this](std::span<const RuleFile> files) { SaveGoodRules(files); })) {}
 
 absl::Status Server::Start() {
   if (absl::Status read = stores_.CheckSharedStore(); !read.ok()) return read;
@@ -73,12 +77,11 @@ absl::Status Server::Start() {
   if (absl::Status loaded = stores_.Load(state_dir_.get()); !loaded.ok()) return loaded;
 
   StartWorkers(*rules);
-  admin_.emplace(options_, *workers_, clock_, state_dir_.get(), stores_.shared_store());
-  if (absl::Status loaded = admin_->LoadOverrides(); !loaded.ok()) return loaded;
+  if (absl::Status loaded = LoadOverrides(); !loaded.ok()) return loaded;
   transport_.emplace(workers_->loops());
   collector_ = telemetry_.AddCollector([this](MetricSink& sink) { Collect(sink); });
-  watcher_.Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
-  housekeeper_.emplace(stores_, options_.snapshot_interval);
+  rule_source_->Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
+  saver_ = std::jthread([this](const std::stop_token& stop) { stores_.SaveAndSweepUntil(stop); });
   return ServePorts(*std::move(listeners));
 }
 
@@ -90,7 +93,7 @@ absl::Status Server::OpenStateDir() {
 }
 
 LoadResult Server::LoadFirstRules() {
-  LoadResult rules = watcher_.Load();
+  LoadResult rules = rule_source_->Load();
   if (rules.ok()) AnnounceRules(*rules);
   if (rules.ok() || state_dir_ == nullptr) return rules;
 
@@ -117,7 +120,7 @@ void Server::SaveGoodRules(std::span<const RuleFile> files) const {
 }
 
 void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
-  const auto equip = [this](Worker& worker, const Config& config) {
+  const auto set_up = [this](Worker& worker, const Config& config) {
     Stores::ForWorker opened = stores_.Open(worker.loop);
     worker.store = std::move(opened.store);
     worker.limiter =
@@ -126,7 +129,20 @@ void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
                                                    .shadow_mode = options_.descriptors.shadow_mode,
                                                    .may_adopt = std::move(opened.may_adopt)});
   };
-  workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, equip);
+  workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, set_up);
+}
+
+absl::Status Server::LoadOverrides() {
+  const std::optional<RedisConfig>& shared = stores_.shared_store();
+  if (!shared && state_dir_ != nullptr) {
+    if (absl::Status moved = KeepSharedOverridesLocally(*state_dir_); !moved.ok()) return moved;
+  }
+  overrides_.emplace(shared ? SharedOverrideStorage(*shared, state_dir_.get(), clock_)
+                            : LocalOverrideStorage(state_dir_.get()),
+                     clock_, [this](std::shared_ptr<const Overrides> overrides) {
+                       workers_->SetOverrides(std::move(overrides));
+                     });
+  return overrides_->Open();
 }
 
 absl::Status Server::ServePorts(Listeners listeners) {
@@ -162,10 +178,10 @@ absl::Status Server::ServePorts(Listeners listeners) {
   serve_http("metrics", listeners.metrics,
              [this](Worker& worker) { return telemetry_.MetricsHandler(worker.loop); });
   serve_http("dashboard", listeners.dashboard, [this](Worker& worker) {
-    return telemetry_.DashboardHandler(worker.loop, options_.dashboard);
+    return DashboardHandler(telemetry_, worker.loop, options_.dashboard);
   });
 
-  const absl::StatusOr<std::string> admin = admin_->Listen(main_loop_, telemetry_);
+  const absl::StatusOr<std::string> admin = ServeAdmin();
   status.Update(NameFlag("admin", admin.status()));
   if (!status.ok()) return status;
   LOG(INFO) << "Serving" << fields << Field("admin", *admin) << Field("threads", thread_count_)
@@ -173,7 +189,34 @@ absl::Status Server::ServePorts(Listeners listeners) {
   return absl::OkStatus();
 }
 
-void Server::Reload() { watcher_.ReloadNow(); }
+absl::StatusOr<std::string> Server::ServeAdmin() {
+  const bool is_default = options_.admin.empty();
+  if (options_.admin == "off" || (is_default && options_.state_dir == "off")) return "off";
+  Worker& worker = *workers_->all().front();
+  auto listener = AdminListener::Open(
+      main_loop_,
+      {.address = is_default ? DefaultAdminAddress(options_.state_dir) : options_.admin,
+       .token_file = options_.admin_token_file,
+       .tls = AdminTls(options_),
+       .proxies_authority = options_.tls_client_ca},
+      {.config = [this] { return workers_->config(); },
+       .loop = &worker.loop,
+       .limiter = worker.limiter.get(),
+       .overrides = &*overrides_,
+       .telemetry = &telemetry_,
+       .clock = &clock_});
+  if (listener.ok()) {
+    admin_ = *std::move(listener);
+    return admin_->address();
+  }
+  if (!is_default || !options_.admin_token_file.empty()) return listener.status();
+  // A state directory may be too deep for a socket, or on a volume that has none.
+  LOG(WARNING) << "The admin service is off; give it an address with --admin"
+               << Field("error", listener.status().message());
+  return "off";
+}
+
+void Server::Reload() { rule_source_->ReloadNow(); }
 
 void Server::OnReload(LoadResult rules) {
   if (!rules.ok()) {
@@ -205,7 +248,9 @@ absl::Status Server::Stop() {
   BeginDrain(Micros::zero());
   transport_->Stop(kStopGrace);
   admin_.reset();
-  housekeeper_.reset();
+  overrides_.reset();
+  // This stops the thread, and waits for it.
+  saver_ = {};
   const absl::Status saved = stores_.SaveAtExit();
   if (saved.ok()) LOG(INFO) << "Stopped";
   return saved;

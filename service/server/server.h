@@ -5,17 +5,18 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 
 #include "absl/status/status.h"
+#include "service/admin/admin_listener.h"
+#include "service/admin/override_registry.h"
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
-#include "service/config/files/watcher.h"
+#include "service/config/rule_source.h"
 #include "service/config/yaml/rule_file.h"
 #include "service/net/transport.h"
 #include "service/observe/telemetry.h"
 #include "service/rpc/grpc_server.h"
-#include "service/server/admin_site.h"
-#include "service/server/housekeeper.h"
 #include "service/server/listeners.h"
 #include "service/server/options.h"
 #include "service/server/stores.h"
@@ -50,7 +51,10 @@ class Server {
   LoadResult LoadFirstRules();
   void SaveGoodRules(std::span<const RuleFile> files) const;
   void StartWorkers(std::shared_ptr<const RuleSet> rules);
+  absl::Status LoadOverrides();
   absl::Status ServePorts(Listeners listeners);
+  // Returns the address that was bound, or "off".
+  absl::StatusOr<std::string> ServeAdmin();
   void OnReload(LoadResult rules);
   void AnnounceRules(std::shared_ptr<const RuleSet> rules);
   void Collect(MetricSink& sink) const;
@@ -61,19 +65,20 @@ class Server {
   const int thread_count_;
   std::atomic<bool> healthy_ = true;
 
-  // Each uses only those above it, and so is destroyed before them.
+  // Each part uses only those above it, and so is destroyed before them.
   Telemetry telemetry_;
-  // Null under --state-dir off.
+  // The directory is null under --state-dir off.
   std::unique_ptr<StateDir> state_dir_;
   Stores stores_;
-  std::optional<Housekeeper> housekeeper_;
+  std::jthread saver_;
   std::optional<Workers> workers_;
-  std::optional<AdminSite> admin_;
+  std::optional<OverrideRegistry> overrides_;
+  std::unique_ptr<AdminListener> admin_;
   std::optional<net::Transport> transport_;
-  // The transport owns it.
+  // The transport owns the gRPC server.
   rpc::GrpcServer* grpc_server_ = nullptr;
-  std::unique_ptr<Telemetry::Registration> collector_;
-  RuleWatcher watcher_;
+  Telemetry::Registration collector_;
+  const std::unique_ptr<RuleSource> rule_source_;
 };
 
 }  // namespace penstock

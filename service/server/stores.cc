@@ -1,8 +1,14 @@
 #include "service/server/stores.h"
 
+#include <pthread.h>
+
+#include <chrono>
 #include <utility>
 
 #include "absl/log/log.h"
+#include "absl/synchronization/notification.h"
+#include "absl/time/time.h"
+#include "service/base/pacer.h"
 #include "service/observe/logging/logging.h"
 #include "service/state/fleet_file.h"
 #include "service/store/memory/prefetching_store.h"
@@ -72,6 +78,28 @@ void Stores::SaveChanges() {
   if (const absl::Status saved = SaveFleetFile(); !saved.ok()) {
     LOG_EVERY_N_SEC(ERROR, 600) << "Cannot save what this instance knows of the fleet"
                                 << Field("error", saved.message());
+  }
+}
+
+void Stores::SaveAndSweepUntil(const std::stop_token& stop) {
+  using std::chrono::steady_clock;
+  // A growing shard drops its fresh buckets by itself, so sweeping can be slow.
+  constexpr size_t kRoundsPerSweep = 8;
+  pthread_setname_np(pthread_self(), "saver");
+  absl::Notification stopped;
+  const std::stop_callback on_stop(stop, [&stopped] { stopped.Notify(); });
+  steady_clock::time_point next = steady_clock::now() + options_.snapshot_interval;
+  for (size_t round = 0;
+       !stopped.WaitForNotificationWithTimeout(absl::FromChrono(next - steady_clock::now()));
+       ++round) {
+    next = steady_clock::now() + options_.snapshot_interval;
+    SaveChanges();
+    Pacer pacer;
+    for (size_t shard = round % kRoundsPerSweep; shard < memory_.shard_count();
+         shard += kRoundsPerSweep) {
+      memory_.Sweep(shard);
+      pacer.Step();
+    }
   }
 }
 

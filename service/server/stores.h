@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 
 #include "absl/status/status.h"
 #include "service/base/clock.h"
@@ -42,14 +43,15 @@ class Stores {
   // Call it on each worker's thread, one at a time.
   ForWorker Open(EventLoop& loop);
 
-  // One thread at a time may call these two.
-  void SaveChanges();
+  // Saves the changes at each --snapshot-interval, and frees the memory of buckets that have become
+  // fresh. It needs a thread of its own, which must have ended before SaveAtExit.
+  void SaveAndSweepUntil(const std::stop_token& stop);
   absl::Status SaveAtExit();
 
-  MemoryStore& memory() { return memory_; }
   void Collect(MetricSink& sink) const;
 
  private:
+  void SaveChanges();
   absl::Status SaveFleetFile() const;
 
   const ServeOptions& options_;

@@ -6,7 +6,7 @@
 
 namespace penstock {
 
-Workers::Workers(int count, Config config, Equip equip) : config_(config) {
+Workers::Workers(int count, Config config, SetUp set_up) : config_(config) {
   for (int i = 0; i < count; ++i) {
     Worker& worker = *workers_.emplace_back(std::make_unique<Worker>());
     worker.thread = std::thread([&worker] {
@@ -14,7 +14,7 @@ Workers::Workers(int count, Config config, Equip equip) : config_(config) {
       worker.loop.Run();
     });
   }
-  RunOnEach([&](Worker& worker) { equip(worker, config); });
+  RunOnEach([&](Worker& worker) { set_up(worker, config); });
 }
 
 Workers::~Workers() {
@@ -55,7 +55,7 @@ void Workers::Publish(Config config) {
   config_ = std::move(config);
 }
 
-// One at a time, so that tasks need not be safe to run side by side.
+// Workers run the task one at a time, so that tasks need not be safe to run side by side.
 void Workers::RunOnEach(absl::FunctionRef<void(Worker&)> task) {
   for (const auto& worker : workers_) worker->loop.PostAndWait([&] { task(*worker); });
 }

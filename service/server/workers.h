@@ -26,10 +26,10 @@ struct Worker {
 // worker may call any method.
 class Workers {
  public:
-  // Runs on each worker's thread, and must give it a store and a limiter.
-  using Equip = absl::FunctionRef<void(Worker&, const Config&)>;
+  // This runs on each worker's thread, and must give the worker a store and a limiter.
+  using SetUp = absl::FunctionRef<void(Worker&, const Config&)>;
 
-  Workers(int count, Config config, Equip equip);
+  Workers(int count, Config config, SetUp set_up);
   ~Workers();
 
   std::span<const std::unique_ptr<Worker>> all() const { return workers_; }

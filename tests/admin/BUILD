@@ -1,8 +1,8 @@
 load("//bazel:defs.bzl", "unit_test")
 
 unit_test(
-    name = "override_book_test",
-    srcs = ["override_book_test.cc"],
+    name = "override_registry_test",
+    srcs = ["override_registry_test.cc"],
     data = ["overrides_v1"],
     deps = [
         "//proto:admin",

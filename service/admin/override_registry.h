@@ -24,7 +24,7 @@ class KeyOverride;
 
 // The overrides: stored first, then put in force. Any thread but a worker may call
 // any method, and each may block.
-class OverrideBook {
+class OverrideRegistry {
  public:
   // Returns once the overrides are in force.
   using Publish = absl::AnyInvocable<void(std::shared_ptr<const Overrides>)>;
@@ -37,7 +37,7 @@ class OverrideBook {
 
   static constexpr size_t kMaxOverrides = 10'000;
 
-  OverrideBook(std::unique_ptr<OverrideStorage> storage, const Clock& clock, Publish publish);
+  OverrideRegistry(std::unique_ptr<OverrideStorage> storage, const Clock& clock, Publish publish);
 
   // Publishes what is stored. Call it once, before the rest.
   absl::Status Open();

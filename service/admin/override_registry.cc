@@ -1,4 +1,4 @@
-#include "service/admin/override_book.h"
+#include "service/admin/override_registry.h"
 
 #include <utility>
 
@@ -22,7 +22,7 @@ std::string IdOf(std::string_view domain, const Digest& key) {
   return absl::StrCat(absl::CHexEscape(domain), " ", key.Hex());
 }
 
-absl::StatusOr<OverrideBook::Record> Interpret(const v1::KeyOverride& written) {
+absl::StatusOr<OverrideRegistry::Record> Interpret(const v1::KeyOverride& written) {
   const absl::StatusOr<Digest> key = ParseKey(written.key());
   if (!key.ok()) return key.status();
   Override effect = {.reason = written.reason()};
@@ -42,12 +42,12 @@ absl::StatusOr<OverrideBook::Record> Interpret(const v1::KeyOverride& written) {
     effect.expires_at =
         Micros(google::protobuf::util::TimeUtil::TimestampToMicroseconds(written.expires_at()));
   }
-  return OverrideBook::Record{.written = std::make_shared<v1::KeyOverride>(written),
-                              .key = *key,
-                              .effect = std::move(effect)};
+  return OverrideRegistry::Record{.written = std::make_shared<v1::KeyOverride>(written),
+                                  .key = *key,
+                                  .effect = std::move(effect)};
 }
 
-absl::StatusOr<OverrideBook::Record> Decode(std::string_view stored) {
+absl::StatusOr<OverrideRegistry::Record> Decode(std::string_view stored) {
   v1::KeyOverride written;
   // A later release in the same fleet may have added fields.
   const absl::Status status = google::protobuf::json::JsonStringToMessage(
@@ -57,15 +57,15 @@ absl::StatusOr<OverrideBook::Record> Decode(std::string_view stored) {
 
 }  // namespace
 
-OverrideBook::OverrideBook(std::unique_ptr<OverrideStorage> storage, const Clock& clock,
-                           Publish publish)
+OverrideRegistry::OverrideRegistry(std::unique_ptr<OverrideStorage> storage, const Clock& clock,
+                                   Publish publish)
     : clock_(clock), publish_(std::move(publish)), storage_(std::move(storage)) {}
 
-absl::Status OverrideBook::Open() {
+absl::Status OverrideRegistry::Open() {
   return storage_->Open([this](const OverrideStorage::Changes& changes) { OnChange(changes); });
 }
 
-void OverrideBook::OnChange(const OverrideStorage::Changes& changes) {
+void OverrideRegistry::OnChange(const OverrideStorage::Changes& changes) {
   auto overrides = std::make_shared<Overrides>(*published_);
   for (const auto& [id, stored] : changes) {
     const absl::MutexLock lock(mutex_);
@@ -87,12 +87,12 @@ void OverrideBook::OnChange(const OverrideStorage::Changes& changes) {
   publish_(published_);
 }
 
-bool OverrideBook::InForce(const Record& record) const {
+bool OverrideRegistry::InForce(const Record& record) const {
   return clock_.Now().wall < record.effect.expires_at;
 }
 
-absl::Status OverrideBook::MakeRoom(const std::string& id,
-                                    OverrideStorage::Changes& changes) const {
+absl::Status OverrideRegistry::MakeRoom(const std::string& id,
+                                        OverrideStorage::Changes& changes) const {
   const absl::MutexLock lock(mutex_);
   if (records_.size() < kMaxOverrides || records_.contains(id)) return absl::OkStatus();
   for (const auto& [other, record] : records_) {
@@ -103,7 +103,7 @@ absl::Status OverrideBook::MakeRoom(const std::string& id,
       "there are ", kMaxOverrides, " overrides already; move some into the policy's keys"));
 }
 
-absl::Status OverrideBook::Set(const v1::KeyOverride& written) {
+absl::Status OverrideRegistry::Set(const v1::KeyOverride& written) {
   const absl::StatusOr<Record> record = Interpret(written);
   if (!record.ok()) return record.status();
   const std::string id = IdOf(written.domain(), record->key);
@@ -117,19 +117,19 @@ absl::Status OverrideBook::Set(const v1::KeyOverride& written) {
   return status.ok() ? storage_->Write({{id, stored}}) : status;
 }
 
-absl::Status OverrideBook::Clear(std::string_view domain, const Digest& key) {
+absl::Status OverrideRegistry::Clear(std::string_view domain, const Digest& key) {
   const absl::MutexLock lock(write_mutex_);
   return storage_->Write({{IdOf(domain, key), std::nullopt}});
 }
 
-std::shared_ptr<const v1::KeyOverride> OverrideBook::Find(std::string_view domain,
-                                                          const Digest& key) const {
+std::shared_ptr<const v1::KeyOverride> OverrideRegistry::Find(std::string_view domain,
+                                                              const Digest& key) const {
   const absl::MutexLock lock(mutex_);
   const auto entry = records_.find(IdOf(domain, key));
   return entry != records_.end() && InForce(entry->second) ? entry->second.written : nullptr;
 }
 
-std::vector<OverrideBook::Record> OverrideBook::List() const {
+std::vector<OverrideRegistry::Record> OverrideRegistry::List() const {
   const absl::MutexLock lock(mutex_);
   std::vector<Record> records;
   for (const auto& [id, record] : records_) {

@@ -1,4 +1,4 @@
-#include "service/admin/override_book.h"
+#include "service/admin/override_registry.h"
 
 #include <filesystem>
 #include <fstream>
@@ -37,19 +37,19 @@ v1::KeyOverride Ban(std::string_view key, std::string_view domain = "api") {
   return written;
 }
 
-class OverrideBookTest : public ::testing::Test {
+class OverrideRegistryTest : public ::testing::Test {
  protected:
-  OverrideBookTest() {
+  OverrideRegistryTest() {
     fs::remove_all(path_);
     directory_ = StateDir::Open(path_).value();
   }
 
   absl::Status Restart() {
     published_ = nullptr;
-    book_ = std::make_unique<OverrideBook>(
+    registry_ = std::make_unique<OverrideRegistry>(
         LocalOverrideStorage(directory_.get()), clock_,
         [this](std::shared_ptr<const Overrides> overrides) { published_ = std::move(overrides); });
-    return book_->Open();
+    return registry_->Open();
   }
 
   absl::Status RestartOn(const std::string& text) {
@@ -62,10 +62,10 @@ class OverrideBookTest : public ::testing::Test {
   ManualClock clock_;
   std::unique_ptr<StateDir> directory_;
   std::shared_ptr<const Overrides> published_;
-  std::unique_ptr<OverrideBook> book_;
+  std::unique_ptr<OverrideRegistry> registry_;
 };
 
-TEST_F(OverrideBookTest, ReadsTheStoredSampleAndWritesTheSameEntries) {
+TEST_F(OverrideRegistryTest, ReadsTheStoredSampleAndWritesTheSameEntries) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
   const KeyOverrides keys = published_->at("api");
   EXPECT_EQ(keys.at(Digest::Of("a")).plan, "pro");
@@ -74,46 +74,47 @@ TEST_F(OverrideBookTest, ReadsTheStoredSampleAndWritesTheSameEntries) {
   EXPECT_EQ(keys.at(Digest::Of("c")).kind, Override::Kind::kBan);
 
   const std::string upgraded = Read(file_);
-  const std::vector<OverrideBook::Record> records = book_->List();
+  const std::vector<OverrideRegistry::Record> records = registry_->List();
   fs::remove(file_);
   ASSERT_TRUE(Restart().ok());
-  for (const OverrideBook::Record& record : records) ASSERT_TRUE(book_->Set(*record.written).ok());
+  for (const OverrideRegistry::Record& record : records)
+    ASSERT_TRUE(registry_->Set(*record.written).ok());
   EXPECT_EQ(Read(file_), upgraded);
 }
 
-TEST_F(OverrideBookTest, KeepsAnyTextAcrossARestart) {
+TEST_F(OverrideRegistryTest, KeepsAnyTextAcrossARestart) {
   const std::string odd = "a\tb\ncrc32c \"\\ caf\xc3\xa9";
   v1::KeyOverride written = Ban("k", odd);
   written.set_reason(odd);
   ASSERT_TRUE(Restart().ok());
-  ASSERT_TRUE(book_->Set(written).ok());
+  ASSERT_TRUE(registry_->Set(written).ok());
   ASSERT_TRUE(Restart().ok());
   EXPECT_EQ(published_->at(odd).at(Digest::Of("k")).reason, odd);
-  ASSERT_TRUE(book_->Clear(odd, Digest::Of("k")).ok());
+  ASSERT_TRUE(registry_->Clear(odd, Digest::Of("k")).ok());
   EXPECT_TRUE(published_->empty());
   ASSERT_TRUE(Restart().ok());
   EXPECT_TRUE(published_->empty());
 }
 
-TEST_F(OverrideBookTest, PublishesAChangeWithoutCopyingOrAlteringTheRest) {
+TEST_F(OverrideRegistryTest, PublishesAChangeWithoutCopyingOrAlteringTheRest) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
   const std::shared_ptr<const Overrides> before = published_;
-  ASSERT_TRUE(book_->Set(Ban("a")).ok());
+  ASSERT_TRUE(registry_->Set(Ban("a")).ok());
   EXPECT_EQ(published_->at("api").at(Digest::Of("a")).kind, Override::Kind::kBan);
   EXPECT_EQ(before->at("api").at(Digest::Of("a")).plan, "pro");
   EXPECT_EQ(&published_->at("api").at(Digest::Of("b")), &before->at("api").at(Digest::Of("b")));
 }
 
-TEST_F(OverrideBookTest, PassesOverWhatHasExpired) {
+TEST_F(OverrideRegistryTest, PassesOverWhatHasExpired) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
   clock_.Advance(std::chrono::hours(1) - Micros(1));
-  EXPECT_NE(book_->Find("api", Digest::Of("b")), nullptr);
+  EXPECT_NE(registry_->Find("api", Digest::Of("b")), nullptr);
   clock_.Advance(Micros(1));
-  EXPECT_EQ(book_->Find("api", Digest::Of("b")), nullptr);
-  EXPECT_EQ(book_->List().size(), 2);
+  EXPECT_EQ(registry_->Find("api", Digest::Of("b")), nullptr);
+  EXPECT_EQ(registry_->List().size(), 2);
 }
 
-TEST_F(OverrideBookTest, SetsADamagedFileOfVersion1AsideWhole) {
+TEST_F(OverrideRegistryTest, SetsADamagedFileOfVersion1AsideWhole) {
   const std::string sample = Sample();
   int damaged_files = 0;
   for (size_t at = 0; at < sample.size(); at += 23) {
@@ -129,42 +130,42 @@ TEST_F(OverrideBookTest, SetsADamagedFileOfVersion1AsideWhole) {
   }
 }
 
-TEST_F(OverrideBookTest, LeavesAFileOfALaterVersionAlone) {
+TEST_F(OverrideRegistryTest, LeavesAFileOfALaterVersionAlone) {
   const std::string later = WithChecksum("penstock overrides 3\n");
   EXPECT_THAT(RestartOn(later).message(), HasSubstr("another version"));
   EXPECT_EQ(Read(file_), later);
 }
 
-TEST_F(OverrideBookTest, AChangeThatIsBadOrCannotBeSavedChangesNothing) {
+TEST_F(OverrideRegistryTest, AChangeThatIsBadOrCannotBeSavedChangesNothing) {
   ASSERT_TRUE(RestartOn(Sample()).ok());
   const std::string before = Read(file_);
   v1::KeyOverride bad = Ban("a");
   bad.mutable_change()->set_limit("5/minuet");
-  EXPECT_EQ(book_->Set(bad).message(), "unknown unit 'minuet'; did you mean 'minute'?");
+  EXPECT_EQ(registry_->Set(bad).message(), "unknown unit 'minuet'; did you mean 'minute'?");
   bad.mutable_change()->set_ban(false);
-  EXPECT_TRUE(absl::IsInvalidArgument(book_->Set(bad)));
+  EXPECT_TRUE(absl::IsInvalidArgument(registry_->Set(bad)));
 
   fs::create_directory(path_ / "overrides.unfinished");
-  EXPECT_TRUE(absl::IsUnavailable(book_->Set(Ban("a"))));
-  EXPECT_TRUE(absl::IsUnavailable(book_->Clear("api", Digest::Of("a"))));
+  EXPECT_TRUE(absl::IsUnavailable(registry_->Set(Ban("a"))));
+  EXPECT_TRUE(absl::IsUnavailable(registry_->Clear("api", Digest::Of("a"))));
   EXPECT_EQ(published_->at("api").at(Digest::Of("a")).plan, "pro");
   EXPECT_EQ(Read(file_), before);
 }
 
-TEST_F(OverrideBookTest, WhenFullTakesANewKeyOnlyInPlaceOfAnExpiredOne) {
+TEST_F(OverrideRegistryTest, WhenFullTakesANewKeyOnlyInPlaceOfAnExpiredOne) {
   std::string text = "penstock overrides 1\n";
-  for (size_t i = 0; i < OverrideBook::kMaxOverrides; ++i) {
+  for (size_t i = 0; i < OverrideRegistry::kMaxOverrides; ++i) {
     const std::string hex = Digest::Of(absl::StrCat(i)).Hex();
     absl::StrAppend(&text, "api ", hex, "\t", R"({"domain":"api","change":{"ban":true},)",
                     i == 0 ? R"("expiresAt":"2027-01-01T00:00:01Z",)" : "", R"("key":"sha256:)",
                     hex, "\"}\n");
   }
   ASSERT_TRUE(RestartOn(WithChecksum(text)).ok());
-  EXPECT_TRUE(absl::IsResourceExhausted(book_->Set(Ban("new"))));
-  EXPECT_TRUE(book_->Set(Ban("1")).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(registry_->Set(Ban("new"))));
+  EXPECT_TRUE(registry_->Set(Ban("1")).ok());
   clock_.Advance(std::chrono::seconds(1));
-  EXPECT_TRUE(book_->Set(Ban("new")).ok());
-  EXPECT_EQ(published_->at("api").size(), OverrideBook::kMaxOverrides);
+  EXPECT_TRUE(registry_->Set(Ban("new")).ok());
+  EXPECT_EQ(published_->at("api").size(), OverrideRegistry::kMaxOverrides);
 }
 
 }  // namespace
