@@ -18,6 +18,7 @@ cc_library(
     hdrs = [
         "bucket_name.h",
         "limit.h",
+        "schedule.h",
         "wide.h",
     ],
     deps = [

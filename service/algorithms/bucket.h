@@ -56,6 +56,9 @@ struct Bucket {
   Algorithm algorithm = Algorithm::kTokenBucket;
   // The size of the group of limits that last charged it. See bucket_name.h.
   uint8_t group_size = 1;
+  // Fixed windows only: for how long after `full_at` a store should keep it, although it is fresh.
+  // Its end is where the next window begins if the schedule has changed.
+  uint16_t kept_days = 0;
   // Token and leaky buckets only: for how long it had not been fresh, at `written_at`.
   int32_t busy_ms = 0;
   // From then on it equals a fresh one. On the clock that ClockOf names.
@@ -76,6 +79,11 @@ constexpr Micros ClockOf(Algorithm algorithm, Instant now) {
 
 inline bool IsFresh(const Bucket& bucket, Instant now) {
   return bucket.full_at <= ClockOf(bucket.algorithm, now);
+}
+
+// Whether a store has no more need of it.
+inline bool MayForget(const Bucket& bucket, Instant now) {
+  return bucket.full_at + std::chrono::days(bucket.kept_days) <= ClockOf(bucket.algorithm, now);
 }
 
 // Moves a bucket to a steady clock that is `ahead` of its own.

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
+#include "service/algorithms/schedule.h"
 #include "service/base/time.h"
 
 namespace penstock {
@@ -17,7 +18,7 @@ enum class Algorithm : uint8_t {
   kConcurrency = 5,
 };
 
-// Fixed windows that follow the UTC calendar and not multiples of the period.
+// Fixed windows that follow the calendar and not multiples of the period.
 enum class Calendar : uint8_t { kNone = 0, kWeek = 1, kMonth = 2, kYear = 3 };
 
 // These bounds keep every stored number below 2^53, where Lua is exact.
@@ -52,6 +53,8 @@ struct Limit {
   Micros burst_window{};
   // Leaky bucket only: units that may wait.
   int64_t queue = 0;
+  // Only if it TakesSchedule. Matching sets it for each call.
+  Schedule schedule;
 
   friend bool operator==(const Limit&, const Limit&) = default;
 };
@@ -67,6 +70,12 @@ constexpr bool Drains(Algorithm algorithm) {
 // Whether it keeps its use in order of time, as ledger.h describes.
 constexpr bool HasLedger(Algorithm algorithm) {
   return algorithm == Algorithm::kSlidingLog || algorithm == Algorithm::kSlidingCounter;
+}
+
+// Whether it is a fixed window of a day, a week, a month or a year.
+constexpr bool TakesSchedule(const Limit& limit) {
+  return limit.algorithm == Algorithm::kFixedWindow &&
+         (limit.calendar != Calendar::kNone || limit.period == std::chrono::days(1));
 }
 
 // Says in a rule file's words which bound `limit` breaks.

@@ -75,6 +75,7 @@ struct Charges {
   // What the reply needs to know, since it may be written after the request has gone.
   size_t descriptor_count = 0;
   bool sends_headers = true;
+  bool sends_all_limits = false;
   bool sends_charged_at = false;
 
   // When matching began, if the observer asked.

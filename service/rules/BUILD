@@ -31,6 +31,7 @@ cc_library(
     srcs = [
         "address.cc",
         "api_key.cc",
+        "billing_anchor.cc",
         "call.cc",
         "route_syntax.cc",
         "rule.cc",
@@ -39,7 +40,9 @@ cc_library(
     hdrs = [
         "address.h",
         "api_key.h",
+        "billing_anchor.h",
         "call.h",
+        "header_options.h",
         "overrides.h",
         "route_syntax.h",
         "rule.h",

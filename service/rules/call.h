@@ -42,6 +42,8 @@ struct Caller {
   std::string_view workspace;
   // The limits that `limit: plan` gives this caller. Empty means unlimited.
   std::span<const Limit> limits;
+  // Empty if its months and years follow the calendar.
+  BillingAnchor billing_anchor;
   // For a caller with no key, its address as 128 bits: IPv4 in mapped form, IPv6 cut to its prefix.
   // Otherwise zero.
   Digest address;

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "service/algorithms/schedule.h"
+
 namespace penstock {
 
 // The settings that go from a rule's spec into the rule as they are.
@@ -31,6 +33,9 @@ struct Rule : RuleOptions {
   std::string refusal_prefix;
   // Empty unless the rule is a meter.
   std::string meter;
+  ZoneId zone = ZoneId::kUtc;
+  // Whether each bucket belongs to one key or workspace, and so can follow its billing anchor.
+  bool follows_anchor = false;
   Owner owner = Owner::kValue;
   // Whether this is a policy's rate with `per: [key]` and no conditions, which counts all of a
   // key's calls.

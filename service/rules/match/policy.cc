@@ -132,6 +132,13 @@ std::optional<Policy::LeaseRule> Policy::FindLeaseRule(uint64_t id) const {
   return LeaseRule{.rule = &rule, .limit = &rule.limits.front()};
 }
 
+const HeaderOptions& Policy::headers() const { return model_->headers; }
+
+BillingAnchor Policy::AnchorOfWorkspace(std::string_view workspace) const {
+  const auto found = model_->workspace_anchors.find(workspace);
+  return found == model_->workspace_anchors.end() ? BillingAnchor() : found->second;
+}
+
 const std::string& Policy::key_header() const { return model_->key_header; }
 
 }  // namespace penstock

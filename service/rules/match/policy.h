@@ -12,6 +12,7 @@
 #include "service/base/clock.h"
 #include "service/base/digest.h"
 #include "service/rules/call.h"
+#include "service/rules/header_options.h"
 #include "service/rules/overrides.h"
 #include "service/rules/rule.h"
 #include "service/rules/summary.h"
@@ -104,6 +105,11 @@ class Policy {
   };
   // Returns the concurrency rule with this id, if there is one.
   std::optional<LeaseRule> FindLeaseRule(uint64_t id) const;
+
+  const HeaderOptions& headers() const;
+
+  // Returns the billing anchor that the keys listed in a workspace have, if any.
+  BillingAnchor AnchorOfWorkspace(std::string_view workspace) const;
 
   // Returns the lower-case name of the HTTP header that carries the key.
   const std::string& key_header() const;

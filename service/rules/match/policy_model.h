@@ -12,6 +12,7 @@
 #include "service/algorithms/limit.h"
 #include "service/base/digest.h"
 #include "service/rules/call.h"
+#include "service/rules/header_options.h"
 #include "service/rules/match/conditions.h"
 #include "service/rules/match/rule_index.h"
 #include "service/rules/rule.h"
@@ -85,6 +86,9 @@ struct PolicyModel {
   absl::flat_hash_map<Digest, ListedKey> keys;
   // Whether the policy writes any key as "sha256:<hex>".
   bool has_key_digests = false;
+  // The billing anchors of listed keys: by workspace, and by key for those that have no workspace.
+  absl::flat_hash_map<std::string, BillingAnchor> workspace_anchors;
+  absl::flat_hash_map<Digest, BillingAnchor> key_anchors;
   // The keys' workspaces and labels, end to end.
   std::string names;
   std::vector<std::vector<Limit>> own_limits;
@@ -98,6 +102,7 @@ struct PolicyModel {
   Rule ban;
   Rule ambiguity;
   std::string key_header = "authorization";
+  HeaderOptions headers;
   int ipv6_prefix = 64;
 
   // Returns the built-in rule that takes the place of all others for this caller, or null.

@@ -25,6 +25,7 @@ struct KeySpec {
   Text plan;
   Text workspace;
   Text label;
+  Text billing_anchor;
   std::optional<LimitListSpec> limits;
 };
 
@@ -57,7 +58,13 @@ struct RuleSpec {
   Text concurrent;
   Text lease;
   Text meter;
+  Text timezone;
   Text ipv6_prefix;
+};
+
+struct HeaderSpec {
+  Text name;
+  Text value;
 };
 
 struct PolicySpec {
@@ -71,6 +78,9 @@ struct PolicySpec {
   Text key_header;
   Text ipv6_prefix;
   std::vector<Text> nat64_prefixes;
+  Text timezone;
+  std::vector<Text> headers;
+  std::vector<HeaderSpec> refusal_headers;
   bool ignore_path_case = false;
 };
 
