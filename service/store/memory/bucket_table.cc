@@ -114,7 +114,7 @@ size_t BucketTable::MakeRoom(Instant now) {
 }
 
 size_t BucketTable::Shrink(Instant now) {
-  // Where most of the memory is on the heap, forgetting buckets frees it without a new table.
+  // Where most of the memory is on the heap, a new table gains little.
   const bool is_mostly_heap = heap_bytes_ > bytes() / 2;
   const size_t least_slack = homes_ / (is_mostly_heap ? 4 : 16);
   if (const size_t homes = HomesFor(CountNeeded(now), kShrunkLoadPercent);
@@ -122,11 +122,12 @@ size_t BucketTable::Shrink(Instant now) {
     DropUnneeded(homes, now);
     return 0;
   }
-  if (is_mostly_heap) return MakeRoom(now);
-  Eviction eviction(entries_, now);
-  Rebuild(std::min<size_t>(homes_, HomesFor(eviction.kept(), kShrunkLoadPercent)),
-          [&](const TableEntry& entry) { return eviction.Keeps(entry); });
-  return eviction.forgotten();
+  const size_t heap_before = heap_bytes_;
+  const size_t forgotten = MakeRoom(now);
+  // The forgotten buckets may have freed enough of the heap to leave the table as it is.
+  const size_t homes = HomesFor(size_, kShrunkLoadPercent);
+  if (heap_before - heap_bytes_ < bytes() / 16 && homes < homes_) DropUnneeded(homes, now);
+  return forgotten;
 }
 
 void BucketTable::Rebuild(size_t homes, absl::FunctionRef<bool(const TableEntry&)> keep) {

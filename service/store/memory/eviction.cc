@@ -36,17 +36,17 @@ uint64_t RankOf(const TableEntry& entry, Instant now) {
 }  // namespace
 
 Eviction::Eviction(std::span<const TableEntry> entries, Instant now) : now_(now) {
+  size_t all = 0;
   size_t fresh = 0;
   for (const TableEntry& entry : entries) {
     if (!entry.occupied()) continue;
+    ++all;
     if (entry.IsFresh(now)) {
       ++fresh;
     } else {
       groups_[GroupOf(entry)].ranks.push_back(RankOf(entry, now));
-      ++live_;
     }
   }
-  const size_t all = live_ + fresh;
   if (fresh * kEnoughFreshShare >= all) return;
 
   // Release 1 did not record who was named. Its buckets all count as named, unless there are so

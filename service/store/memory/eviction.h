@@ -23,7 +23,6 @@ class Eviction {
   // Whether the entry stays. Call it once for each occupied entry, in order.
   bool Keeps(const TableEntry& entry);
 
-  size_t kept() const { return live_ - forgotten_; }
   // The number of chosen buckets that are not fresh.
   size_t forgotten() const { return forgotten_; }
 
@@ -46,7 +45,6 @@ class Eviction {
 
   const Instant now_;
   absl::flat_hash_map<uint32_t, Group> groups_;
-  size_t live_ = 0;
   size_t forgotten_ = 0;
 };
 

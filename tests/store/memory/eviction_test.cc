@@ -160,6 +160,18 @@ TEST_F(WindowEvictionTest, OfEqualSharesTheGreaterUseStays) {
   EXPECT_EQ(Remembered(regulars), regulars.count);
 }
 
+TEST_F(WindowEvictionTest, AFloodOfWindowsMakesRoomWhereLogsHoldMostOfTheMemory) {
+  const Limit log = {.algorithm = Algorithm::kSlidingLog, .count = 5, .period = 1h};
+  const Callers logs = {.tag = 2, .count = 9000, .limit = log, .named = true};
+  const Callers flood = {.tag = 1};
+  for (int64_t i = 0; i < 10 * logs.count; ++i) {
+    Apply(flood.ChargeOf(i));
+    if (i % 10 == 0) Apply(logs.ChargeOf(i / 10));
+    ASSERT_LE(store_.stats().bytes, kMaxBytes);
+  }
+  EXPECT_EQ(Remembered(logs), logs.count);
+}
+
 TEST_F(WindowEvictionTest, ManySmallRulesAndATableOfNamedCallersStillMakeRoom) {
   for (uint16_t tag = 0; tag < 60'000; ++tag) Call({.tag = tag, .count = 1, .named = true});
   EXPECT_LE(store_.stats().bytes, kMaxBytes);
