@@ -190,7 +190,8 @@ def test_a_store_that_never_replies_delays_one_call():
     port = silent.getsockname()[1]
     with silent, fleet(f"redis://127.0.0.1:{port}", store_timeout="500ms", threads=1) as servers:
         assert admitted(servers[0], "key", 100) == 10
-        wait_until(lambda: servers[0].metrics()[ALONE] == 100)
+        unasked = (ALONE, "penstock_store_refused_locally_total")
+        wait_until(lambda: sum(map(servers[0].metrics().get, unasked)) == 100)
         assert servers[0].metrics()["penstock_store_round_trips_total"] <= 1
         silent.close()
         with Valkey(port=port):
