@@ -8,8 +8,8 @@ namespace penstock {
 namespace {
 
 constexpr Micros kRetryHint = std::chrono::seconds(1);
-// An estimate that has not changed for so long is replaced by the store's late reply, which by then
-// has what every instance admitted.
+// An estimate that had not changed for so long when a call was sent is replaced by that call's late
+// reply, which has what every instance admitted.
 constexpr Micros kQuietFor = 2 * LaneHealth::kGraceAfterDelay;
 
 bool IsReset(const Charge& charge) { return charge.action == Action::kReset; }
@@ -117,7 +117,9 @@ void Fallback::Reconcile(const Call& call) {
     Charge charge = sent.charges[i];
     const bool taken_here = !call.answered.empty() && call.answered[i].taken;
     const bool taken_there = ran && sent.outcomes[i].taken;
-    if (ran) fleet_.estimates().Forget(charge.bucket, kQuietFor);
+    if (ran && !lanes_.IsJustBack(call.lane)) {
+      fleet_.estimates().Forget(charge.bucket, kQuietFor + lanes_.Now() - call.deadline);
+    }
     if (taken_here && !taken_there) {
       next_.AddTaken(charge);
     } else if (taken_there && !taken_here) {
