@@ -67,6 +67,10 @@ struct Charges {
 
   // Whose call it is. Absent if each descriptor was judged on its own.
   std::optional<Caller> caller;
+  // What `caller` points to if its workspace came with the request.
+  std::vector<char> vouched_workspace;
+  // Under a policy, the request's own cost or else its price.
+  uint64_t cost = 0;
   // Each descriptor of the request, if they were judged on their own.
   std::vector<Descriptor> descriptors;
   // The entries that rules ask to have in metrics. No other value of the request is kept.

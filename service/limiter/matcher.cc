@@ -14,6 +14,11 @@ std::string_view Matcher::KeyHeader(const Domain& domain) {
   return domain.policy != nullptr ? domain.policy->key_header() : std::string_view();
 }
 
+std::span<const TrustedHeader> Matcher::TrustedHeaders(const Domain& domain) {
+  return domain.policy != nullptr ? domain.policy->trusted_headers()
+                                  : std::span<const TrustedHeader>();
+}
+
 absl::Status Matcher::Match(const Domain& domain, std::span<const DescriptorRequest> descriptors,
                             Micros max_delay, ChargesBatch& batch) {
   absl::Status status = domain.policy != nullptr

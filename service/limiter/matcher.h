@@ -44,6 +44,9 @@ class Matcher {
   // Returns the HTTP header that carries the key, or nothing if the domain knows no keys.
   static std::string_view KeyHeader(const Domain& domain);
 
+  // Returns the HTTP headers that carry attributes in forward auth.
+  static std::span<const TrustedHeader> TrustedHeaders(const Domain& domain);
+
   // Fails if the domain is no policy or lacks the meter, and for a report that matches no rule.
   absl::Status Match(const Domain& domain, const PolicyRequest& request, Charges& charges);
 

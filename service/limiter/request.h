@@ -38,6 +38,8 @@ struct PolicyRequest {
   Purpose purpose = Purpose::kCall;
   // The cost of a call, or the amount of a report or a refund. A call that costs 0 is a peek.
   uint64_t cost = 1;
+  // Whether the request brought no cost, so that the policy's `costs` set it.
+  bool priced = false;
   // The name of the grant to make or release. A call without one skips the rules that need a
   // grant, because nothing could settle it.
   std::optional<int64_t> grant_name;
@@ -57,6 +59,8 @@ struct DescriptorRequest {
   uint64_t cost = 1;
   // False if `cost` is only the default of the whole request.
   bool has_own_cost = false;
+  // Whether neither the descriptor nor the request has a cost.
+  bool priced = false;
   bool refund = false;
   // The descriptor's own fixed-window limit, in place of any rule's. Its period is zero if its
   // unit is unknown.

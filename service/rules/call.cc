@@ -27,6 +27,12 @@ bool SetEndpoint(std::string_view endpoint, Call& call) {
   return true;
 }
 
+std::string_view SourceName(Source source) {
+  constexpr std::array<std::string_view, 5> kNames = {"default", "file", "key table", "caller",
+                                                      "override"};
+  return kNames[static_cast<size_t>(source)];
+}
+
 bool IsAddress(std::string_view text) { return Address::Parse(text).has_value(); }
 
 }  // namespace penstock

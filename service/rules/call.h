@@ -1,9 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "service/algorithms/limit.h"
 #include "service/base/digest.h"
@@ -33,7 +37,32 @@ struct Call {
   bool key_from_header = false;
 };
 
-// Whose call it is. The views point into the policy or the overrides.
+// The attributes that count only if a policy lists them under `trust`.
+enum VouchedAttribute : uint8_t { kVouchedPlan, kVouchedWorkspace, kVouchedAnchor };
+inline constexpr std::array<std::string_view, 3> kVouchedAttributes = {"plan", "workspace",
+                                                                       "billing_anchor"};
+
+// The HTTP header that carries an attribute in forward auth.
+struct TrustedHeader {
+  std::string attribute;
+  // In lower case.
+  std::string header;
+};
+
+// One entry of a plan's `limits`: some rates, or one concurrency limit. Empty means unlimited.
+struct NamedLimit {
+  std::string name;
+  std::vector<Limit> limits;
+};
+
+// Where a caller's plan or workspace comes from. Each source beats those before it.
+enum class Source : uint8_t { kDefault, kFile, kKeyTable, kCaller, kOverride };
+
+// Returns "default", "file", "key table", "caller" or "override".
+std::string_view SourceName(Source source);
+
+// Whose call it is. The views point into the policy or the overrides, except that a workspace
+// that the asker vouched for points into the call.
 struct Caller {
   // The digest of the API key, if the call has one.
   std::optional<Digest> key;
@@ -44,6 +73,10 @@ struct Caller {
   std::span<const Limit> limits;
   // Empty if its months and years follow the calendar.
   BillingAnchor billing_anchor;
+  // The plan's named limits, in the order of the policy's names.
+  std::span<const NamedLimit> named_limits;
+  // Named limits that take the place of the plan's, in any order.
+  std::span<const NamedLimit> own_named_limits;
   // For a caller with no key, its address as 128 bits: IPv4 in mapped form, IPv6 cut to its prefix.
   // Otherwise zero.
   Digest address;
@@ -54,9 +87,21 @@ struct Caller {
   bool banned = false;
   // Whether the call has several different keys. Such a call is refused.
   bool ambiguous = false;
+  // Whether an override lets the call pass uncharged.
+  bool exempt = false;
+  Source plan_source = Source::kDefault;
+  Source workspace_source = Source::kDefault;
+  // Whether `limits` are the key's own, from the policy's `keys`.
+  bool has_own_limits = false;
+  // Whether the call has an attribute that the policy trusts.
+  bool vouched = false;
+  // What was wrong with the attributes, for metrics. The first is indexed by VouchedAttribute.
+  std::array<bool, kVouchedAttributes.size()> untrusted{};
+  bool unknown_plan = false;
+  bool bad_anchor = false;
 
   // Whether the operator has named this caller.
-  bool named() const { return listed || overridden; }
+  bool named() const { return listed || overridden || vouched; }
 };
 
 // Returns the value of the first attribute of that name, or an empty text.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "service/algorithms/schedule.h"
@@ -36,6 +37,8 @@ struct Rule : RuleOptions {
   ZoneId zone = ZoneId::kUtc;
   // Whether each bucket belongs to one key or workspace, and so can follow its billing anchor.
   bool follows_anchor = false;
+  // What each real call costs the rule, in place of the call's own cost or price.
+  std::optional<uint64_t> cost;
   Owner owner = Owner::kValue;
   // Whether this is a policy's rate with `per: [key]` and no conditions, which counts all of a
   // key's calls.

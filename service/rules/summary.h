@@ -57,6 +57,13 @@ struct PlanSummary {
   bool is_default = false;
 };
 
+// A name in the plans' `limits` that a rule uses.
+struct LimitName {
+  std::string name;
+  // Whether it is a number of slots, and not a rate.
+  bool is_slots = false;
+};
+
 // A domain's rules and plans, in file order. A descriptor file has only rules.
 struct DomainSummary {
   // "policy" or "descriptors".
@@ -68,6 +75,12 @@ struct DomainSummary {
   // Whether any rule has `limit: plan`.
   bool follows_plans = false;
   bool has_leases = false;
+  std::vector<LimitName> limit_names;
+  // A line for each entry of `trust`, `exempt` and `costs`: "plan (header x-plan)", "ip is in
+  // 10.0.0.0/8", "5 when endpoint is POST /v1/search".
+  std::vector<std::string> trust;
+  std::vector<std::string> exempt;
+  std::vector<std::string> costs;
 };
 
 }  // namespace penstock

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "service/rules/compile/limit_compiler.h"
+#include "service/rules/limit_syntax.h"
 
 namespace penstock {
 namespace {
@@ -67,6 +68,14 @@ absl::StatusOr<std::vector<Limit>> ParseLimits(std::string_view yaml) {
   // A text of one line needs no line number.
   return absl::InvalidArgumentError(
       absl::StripPrefix(status.message(), absl::StrCat(kName, ":1: ")));
+}
+
+absl::StatusOr<std::vector<Limit>> ParseNamedLimit(std::string_view yaml) {
+  const absl::StatusOr<int64_t> count = ParseCount(yaml);
+  if (!count.ok()) return ParseLimits(yaml);
+  const Limit slots = {.algorithm = Algorithm::kConcurrency, .count = *count};
+  if (const absl::Status status = Validate(slots); !status.ok()) return status;
+  return std::vector{slots};
 }
 
 }  // namespace penstock

@@ -21,4 +21,7 @@ LimitListSpec ReadLimits(FileReader& reader, const YamlNode& node,
 // Reads and compiles limits from YAML text of their own, such as "{limit: 5/s, burst: 10}".
 absl::StatusOr<std::vector<Limit>> ParseLimits(std::string_view yaml);
 
+// Like ParseLimits, for an entry of a plan's `limits`: a bare count is a number of slots.
+absl::StatusOr<std::vector<Limit>> ParseNamedLimit(std::string_view yaml);
+
 }  // namespace penstock

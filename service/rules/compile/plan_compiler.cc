@@ -76,10 +76,10 @@ void CompilePlansAndKeys(const PolicySpec& spec, PolicyModel& model, Diagnostics
     diagnostics.Fail(spec.plans_line, absl::StrCat("more than ", ListedKey::kMostPlans, " plans"));
     return;
   }
-  for (const auto& [name, limits] : spec.plans) {
+  for (const auto& [name, limits, named] : spec.plans) {
     model.plan_places[name.text] = static_cast<uint16_t>(model.plans.size());
-    model.plans.push_back(
-        {.name = std::string(name.text), .limits = CompileLimits(limits, diagnostics)});
+    model.plans.push_back({.name = std::string(name.text),
+                           .limits = CompileLimits(limits.value_or(LimitListSpec()), diagnostics)});
   }
   if (!spec.default_plan.empty())
     model.default_plan = FindPlan(spec.default_plan, model, diagnostics);

@@ -21,6 +21,8 @@ cc_library(
         "rule_index.cc",
         "rule_set.cc",
         "target.cc",
+        "trust.cc",
+        "trust.h",
         "wildcards.cc",
     ],
     hdrs = [

@@ -85,6 +85,19 @@ bool CallFacts::MustHold(const Condition& condition) {
   return true;
 }
 
+void CallFacts::ForEachEndpointReading(absl::FunctionRef<void(std::span<const Term>)> visit) {
+  if (call_.path.empty()) return visit({});
+  const auto look_up = [&](const EndpointIndex& index, bool lower_case) {
+    ForEachReading(lower_case, [&](std::string_view reading) {
+      scratch_.exact_terms.clear();
+      index.Find(call_.method, reading, scratch_.exact_terms);
+      visit(scratch_.exact_terms);
+    });
+  };
+  look_up(vocabulary_.endpoints, true);
+  if (!vocabulary_.ignore_path_case) look_up(vocabulary_.exact_endpoints, false);
+}
+
 const std::optional<Address>& CallFacts::address() {
   if (!address_parsed_ && !call_.ip.empty()) {
     address_ = Address::Parse(call_.ip);

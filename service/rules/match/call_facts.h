@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "service/rules/address.h"
 #include "service/rules/call.h"
 #include "service/rules/match/conditions.h"
@@ -49,6 +50,12 @@ class CallFacts {
   // and for every occurrence of a parameter, so that an ambiguous call is never exempt.
   bool Exempts(std::span<const Condition> unless);
 
+  // Whether the condition holds however the call is read.
+  bool MustHold(const Condition& condition);
+
+  // Visits the endpoint terms of each reading of the path, as sent and in lower case.
+  void ForEachEndpointReading(absl::FunctionRef<void(std::span<const Term>)> visit);
+
   // Returns the first of the call's terms that the condition has, or zero.
   Term FirstTerm(const Condition& condition);
 
@@ -74,7 +81,6 @@ class CallFacts {
  private:
   template <typename Visit>
   void ForEachReading(bool lower_case, Visit visit);
-  bool MustHold(const Condition& condition);
   void Collect(ConditionKind kind);
   void CollectWord(ConditionKind kind, std::string_view word);
   void CollectAttributes(std::vector<Term>& terms) const;

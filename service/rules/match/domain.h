@@ -50,6 +50,10 @@ struct Domain {
   std::vector<RuleExplanation> Explain(const Call& call, const KeyOverrides* overrides,
                                        const Clock& clock) const;
 
+  // Returns what `costs` make the call pay, or nothing if the rules have none.
+  std::optional<uint64_t> Price(const Call& call, const KeyOverrides* overrides,
+                                const Clock& clock) const;
+
   // Returns the ids of the callers that a person may mean by `text`, which is a key, an address or
   // a descriptor such as "user=a, path=/b".
   std::vector<Digest> CallerIds(std::string_view text) const;

@@ -28,6 +28,15 @@ void Prefetch(const PolicyRule& rule) {
   }
 }
 
+// Returns a copy of `limits` that lasts until the next match.
+std::span<Limit> Adapt(std::span<const Limit> limits, PolicyMatch& match) {
+  auto& lists = match.adapted_limits;
+  const auto unused = std::ranges::find_if(lists, [](const auto& list) { return list.empty(); });
+  std::vector<Limit>& copy = unused != lists.end() ? *unused : lists.emplace_back();
+  copy.assign(limits.begin(), limits.end());
+  return copy;
+}
+
 void Apply(const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
   std::span<const Limit> limits = rule.LimitsFor(match.caller);
   if (limits.empty()) return;
@@ -36,11 +45,13 @@ void Apply(const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
     return;
   }
   if (rule.follows_plan && !rule.meter.empty()) {
-    if (match.plan_meter_limits.empty()) {
-      match.plan_meter_limits.assign(limits.begin(), limits.end());
-      for (Limit& limit : match.plan_meter_limits) limit.runs_into_debt = true;
-    }
-    limits = match.plan_meter_limits;
+    const std::span<Limit> adapted = Adapt(limits, match);
+    for (Limit& limit : adapted) limit.runs_into_debt = true;
+    limits = adapted;
+  } else if (rule.follows_plan && IsSlot(limits.front())) {
+    const std::span<Limit> adapted = Adapt(limits, match);
+    adapted.front().period = rule.limits.front().period;
+    limits = adapted;
   }
   const Digest caller = BucketId(rule, /*lane=*/0, facts);
   for (size_t i = 0; i < limits.size(); ++i) {
@@ -67,7 +78,7 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
   const PolicyModel& model = *model_;
   match.limits.clear();
   match.skipped.clear();
-  match.plan_meter_limits.clear();
+  for (std::vector<Limit>& list : match.adapted_limits) list.clear();
   match.caller = Identify(call, overrides, clock);
 
   CallFacts facts(model.vocabulary, call, match.caller, scratch.facts);
@@ -140,5 +151,7 @@ BillingAnchor Policy::AnchorOfWorkspace(std::string_view workspace) const {
 }
 
 const std::string& Policy::key_header() const { return model_->key_header; }
+
+std::span<const TrustedHeader> Policy::trusted_headers() const { return model_->trusted_headers; }
 
 }  // namespace penstock

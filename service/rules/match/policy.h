@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,8 +41,10 @@ struct PolicyMatch {
   std::vector<AppliedLimit> limits;
   // Rules that lack the address, endpoint or custom attribute that they count by.
   std::vector<const Rule*> skipped;
-  // What `limits` points to where a meter follows the plan.
-  std::vector<Limit> plan_meter_limits;
+  // What `limits` points to where a rule adapts its plan's limits. One list for each such rule.
+  std::vector<std::vector<Limit>> adapted_limits;
+  // What the call costs if it brings no cost of its own.
+  uint64_t price = 1;
 };
 
 // A rule file with `rules:`. Immutable; any thread may use it.
@@ -69,6 +72,10 @@ class Policy {
   // refuses the call comes first.
   std::vector<RuleExplanation> Explain(const Call& call, const KeyOverrides* overrides,
                                        const Clock& clock) const;
+
+  // Returns what `costs` make the call pay, or nothing if the policy has none.
+  std::optional<uint64_t> Price(const Call& call, const KeyOverrides* overrides,
+                                const Clock& clock) const;
 
   // Returns the caller of `call`, however its key is spelt. Leaves out Caller::address.
   Caller Identify(const Call& call, const KeyOverrides* overrides, const Clock& clock) const;
@@ -113,6 +120,9 @@ class Policy {
 
   // Returns the lower-case name of the HTTP header that carries the key.
   const std::string& key_header() const;
+
+  // Returns the headers that carry attributes in forward auth.
+  std::span<const TrustedHeader> trusted_headers() const;
 
  private:
   std::unique_ptr<const PolicyModel> model_;

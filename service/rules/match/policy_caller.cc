@@ -5,6 +5,7 @@
 #include "service/rules/api_key.h"
 #include "service/rules/match/policy.h"
 #include "service/rules/match/policy_model.h"
+#include "service/rules/match/trust.h"
 
 namespace penstock {
 namespace {
@@ -17,23 +18,20 @@ const Override* FindOverride(const Digest& key, const KeyOverrides* overrides, c
   return expiry == kNever || clock.Now().wall < expiry ? &found->second : nullptr;
 }
 
-void SetPlan(const Plan& plan, Caller& caller) {
-  caller.plan = plan.name;
-  caller.limits = plan.limits;
-}
-
 // Returns the caller as the policy describes it, with no override.
 Caller ListedCaller(const PolicyModel& model, const std::optional<Digest>& key) {
   Caller caller = {.key = key};
-  SetPlan(model.plans[model.default_plan], caller);
+  SetPlan(model.plans[model.default_plan], Source::kDefault, caller);
   const auto found = key ? model.keys.find(*key) : model.keys.end();
   if (found == model.keys.end()) return caller;
   const ListedKey& listed = found->second;
   caller.listed = true;
   caller.label = model.Label(listed);
   caller.workspace = model.Workspace(listed);
-  SetPlan(model.plans[listed.plan], caller);
-  if (listed.own_limits != 0) caller.limits = model.own_limits[listed.own_limits - 1];
+  if (!caller.workspace.empty()) caller.workspace_source = Source::kFile;
+  SetPlan(model.plans[listed.plan], Source::kFile, caller);
+  caller.has_own_limits = listed.own_limits != 0;
+  if (caller.has_own_limits) caller.limits = model.own_limits[listed.own_limits - 1];
   return caller;
 }
 
@@ -43,7 +41,7 @@ void ApplyOverride(const PolicyModel& model, const Override* change, Caller& cal
   switch (change->kind) {
     case Override::Kind::kPlan:
       if (const auto plan = model.plan_places.find(change->plan); plan != model.plan_places.end()) {
-        SetPlan(model.plans[plan->second], caller);
+        SetPlan(model.plans[plan->second], Source::kOverride, caller);
       }
       break;
     case Override::Kind::kLimits:
@@ -63,16 +61,13 @@ bool IsInPolicy(const PolicyModel& model, const Digest& key) {
 
 Caller Policy::Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
                         const Clock& clock) const {
-  Caller caller = ListedCaller(*model_, key);
-  if (key) ApplyOverride(*model_, FindOverride(*key, overrides, clock), caller);
-  return caller;
+  return Identify({.key_digest = key}, overrides, clock);
 }
 
 Caller Policy::Identify(const Call& call, const KeyOverrides* overrides, const Clock& clock) const {
   thread_local std::string buffer;
   const PolicyModel& model = *model_;
   const SentKey sent = ReadSentKey(call.key, call.key_from_header, buffer);
-  if (sent.bare.empty()) return Describe(call.key_digest, overrides, clock);
 
   // Any other user name counts with its password, so that a stranger cannot spend a user's limit.
   KeyDigests digests;
@@ -82,11 +77,17 @@ Caller Policy::Identify(const Call& call, const KeyOverrides* overrides, const C
       digests.push_back(user);
     }
   }
-  digests.push_back(Digest::Of(sent.bare));
-  Caller caller = ListedCaller(model, digests.front());
+  if (!sent.bare.empty()) {
+    digests.push_back(Digest::Of(sent.bare));
+  } else if (call.key_digest) {
+    digests.push_back(*call.key_digest);
+  }
+  Caller caller =
+      ListedCaller(model, digests.empty() ? std::nullopt : std::optional(digests.front()));
 
   // Only an override or a "sha256:" entry can have been made from another spelling.
-  if ((overrides != nullptr && !overrides->empty()) || (model.has_key_digests && !caller.listed)) {
+  if (!sent.bare.empty() && ((overrides != nullptr && !overrides->empty()) ||
+                             (model.has_key_digests && !caller.listed))) {
     AppendOlderDigests(call.key, sent.bare, digests);
   }
   if (!caller.listed && digests.size() > 1) {
@@ -94,6 +95,8 @@ Caller Policy::Identify(const Call& call, const KeyOverrides* overrides, const C
         std::ranges::find_if(digests, [&](const Digest& key) { return IsInPolicy(model, key); });
     if (known != digests.end()) caller = ListedCaller(model, *known);
   }
+
+  ApplyVouched(model, call, caller);
 
   // A ban on any spelling holds. Otherwise the first override does.
   const Override* chosen = nullptr;
@@ -104,7 +107,7 @@ Caller Policy::Identify(const Call& call, const KeyOverrides* overrides, const C
     }
   }
   ApplyOverride(model, chosen, caller);
-  caller.ambiguous = sent.ambiguous && !caller.named();
+  caller.ambiguous = sent.ambiguous && !caller.listed && !caller.overridden;
   return caller;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,6 +17,7 @@
 #include "service/rules/match/conditions.h"
 #include "service/rules/match/rule_index.h"
 #include "service/rules/rule.h"
+#include "service/rules/summary.h"
 
 // A compiled policy, which CompilePolicy writes and Policy reads.
 namespace penstock {
@@ -38,13 +40,24 @@ struct PolicyRule : Rule {
   // The condition that is fastest to test comes first.
   absl::InlinedVector<Condition, 1> when;
   std::vector<Condition> unless;
-  // Empty if the rule is unlimited or follows the plan.
+  // Empty if the rule is unlimited or takes its rates from the plan. With `concurrent: plan.NAME`,
+  // a limit that has the rule's lease and the most slots of any plan.
   absl::InlinedVector<Limit, 1> limits;
   bool follows_plan = false;
+  // The NAME of `plan.NAME`, and its place in each plan's named limits. Empty for `limit: plan`.
+  std::string plan_limit;
+  uint32_t plan_limit_place = 0;
   int ipv6_prefix = 0;
 
   std::span<const Limit> LimitsFor(const Caller& caller) const {
-    return follows_plan ? caller.limits : std::span(limits);
+    if (!follows_plan) return limits;
+    if (plan_limit.empty()) return caller.limits;
+    for (const NamedLimit& own : caller.own_named_limits) {
+      // A reload may have changed the name from rates to slots, or back.
+      const bool fits = own.limits.empty() || IsSlot(own.limits.front()) == !limits.empty();
+      if (own.name == plan_limit && fits) return own.limits;
+    }
+    return caller.named_limits[plan_limit_place].limits;
   }
 };
 
@@ -54,8 +67,32 @@ inline constexpr Limit kZeroLimit = {.count = 0};
 struct Plan {
   std::string name;
   std::vector<Limit> limits;
+  // First the names that rules use, in the order of PolicyModel::limit_names.
+  std::vector<NamedLimit> named;
   // How many listed keys are on it.
   size_t keys = 0;
+};
+
+inline void SetPlan(const Plan& plan, Source source, Caller& caller) {
+  caller.plan = plan.name;
+  caller.plan_source = source;
+  caller.named_limits = plan.named;
+  // A key's own limits stand in for those of whatever plan it has, unless an operator moves it.
+  if (!caller.has_own_limits || source == Source::kOverride) caller.limits = plan.limits;
+}
+
+// What a policy does with one of kVouchedAttributes.
+enum class Trust : uint8_t {
+  kIgnored,
+  // It is not trusted, but rules name it as a custom attribute.
+  kCustom,
+  kTrusted,
+};
+
+// The entries of `exempt` or `costs`, in file order.
+struct ConditionList {
+  std::vector<std::vector<Condition>> entries;
+  RuleIndex index;
 };
 
 // An entry of `keys`. Together with its digest it fills half a cache line.
@@ -82,6 +119,15 @@ struct PolicyModel {
   std::vector<Plan> plans = std::vector<Plan>(1);
   absl::flat_hash_map<std::string, uint16_t> plan_places;
   uint16_t default_plan = 0;
+  std::vector<LimitName> limit_names;
+
+  // Indexed by VouchedAttribute.
+  std::array<Trust, kVouchedAttributes.size()> trust{};
+  std::vector<TrustedHeader> trusted_headers;
+  ConditionList exempt;
+  ConditionList costs;
+  // The price of each entry of `costs`.
+  std::vector<uint64_t> prices;
 
   absl::flat_hash_map<Digest, ListedKey> keys;
   // Whether the policy writes any key as "sha256:<hex>".

@@ -15,9 +15,23 @@
 // explains. All text belongs to the source, which must keep it until the spec is compiled.
 namespace penstock {
 
+struct NamedLimitSpec {
+  Text name;
+  // A number of slots, in place of `rates`.
+  Text slots;
+  LimitListSpec rates;
+};
+
 struct PlanSpec {
   Text name;
-  LimitListSpec limits;
+  // What `limit: plan` gives. Absent if the plan has only named limits.
+  std::optional<LimitListSpec> limits;
+  std::vector<NamedLimitSpec> named;
+};
+
+struct TrustSpec {
+  Text attribute;
+  Text header;
 };
 
 struct KeySpec {
@@ -45,6 +59,12 @@ struct ConditionSpec {
   std::vector<Text> values;
 };
 
+struct CostSpec {
+  uint32_t line = 0;
+  std::vector<ConditionSpec> when;
+  Text cost;
+};
+
 struct RuleSpec {
   uint32_t line = 0;
   Text name;
@@ -55,11 +75,14 @@ struct RuleSpec {
   // Present but without items if `follows_plan` is set.
   std::optional<LimitListSpec> limits;
   bool follows_plan = false;
+  // The NAME of `limit: plan.NAME` or `concurrent: plan.NAME`.
+  Text plan_limit;
   Text concurrent;
   Text lease;
   Text meter;
   Text timezone;
   Text ipv6_prefix;
+  Text cost;
 };
 
 struct HeaderSpec {
@@ -75,6 +98,9 @@ struct PolicySpec {
   Text default_plan;
   KeyListSpec keys;
   std::vector<RuleSpec> rules;
+  std::vector<TrustSpec> trust;
+  std::vector<std::vector<ConditionSpec>> exempt;
+  std::vector<CostSpec> costs;
   Text key_header;
   Text ipv6_prefix;
   std::vector<Text> nat64_prefixes;
