@@ -26,6 +26,10 @@ enum class Action : uint8_t {
   // These two fit if the bucket holds the lease.
   kRelease = 7,
   kRenew = 8,
+  // These two follow the release of a hold, as term.h describes. The first replaces the held units
+  // by the cost. The second forgets all use but that of the bucket charged just before.
+  kSettle = 9,
+  kClear = 10,
 };
 
 // Whether the action can add to a bucket's use.
@@ -43,7 +47,12 @@ enum class Vote : uint8_t {
   // Refuses the call only if no quota charge fits.
   kQuota = 1,
   kNone = 2,
+  // Has no vote, and does nothing unless its leader fits: the last charge before it with another
+  // vote. A store settles the two together.
+  kFollows = 3,
 };
+
+constexpr bool HasSay(Vote vote) { return vote == Vote::kVeto || vote == Vote::kQuota; }
 
 // Leases are numbers below this, so that Lua holds them exactly.
 inline constexpr int64_t kLeaseRange = int64_t{1} << 53;
@@ -91,6 +100,8 @@ struct Outcome {
   // open burst window will end before the balance is back at zero.
   Micros blocked_from{};
   Micros blocked_until{};
+  // For how long a penalty keeps the bucket shut. The limiter sets it, and no store does.
+  Micros penalty_left{};
 
   friend bool operator==(const Outcome&, const Outcome&) = default;
 };

@@ -16,6 +16,8 @@ enum class Algorithm : uint8_t {
   kSlidingCounter = 3,
   kLeakyBucket = 4,
   kConcurrency = 5,
+  // No limit, but a number that is kept for a span of time. See term.h.
+  kTerm = 6,
 };
 
 // Fixed windows that follow the calendar and not multiples of the period.

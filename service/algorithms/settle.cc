@@ -59,6 +59,9 @@ class Entry {
       case Action::kReset:
         Empty();
         break;
+      case Action::kSettle:
+      case Action::kClear:
+        break;
       case Action::kRelease:
       case Action::kRenew:
         outcome_.fits = ReleaseLease(charge_, bucket_, now_);

@@ -64,6 +64,10 @@ struct Charges {
   std::vector<const Rule*> skipped;
   // What the call will hold if it is admitted, or what the request settles.
   Grant grant;
+  // Whether the store needs more than `list`, for reservations or penalties. See side_charges.h.
+  bool has_side_charges = false;
+  // For a settlement: the meters of its amounts for which the grant has no estimate.
+  std::vector<std::string> unreserved_meters;
 
   // Whose call it is. Absent if each descriptor was judged on its own.
   std::optional<Caller> caller;

@@ -14,11 +14,11 @@
 #include "service/rules/rule.h"
 
 // A grant is what an admitted call holds until it ends. It has a name, it expires after its rules'
-// `lease`, and it is settled once: the store keeps the name in each bucket, and settling removes
+// `lease`, and it is settled once: the store keeps the name for each bucket, and settling removes
 // it. Users know a grant as a lease.
 //
-// Concurrency slots are the only kind of hold so far. Another kind says in NeedsGrant which limits
-// have it, and in SettleHold what ending it does to a bucket.
+// It holds concurrency slots, and reservations: estimates, and units that await the call's status.
+// reservation.h matches those, and side_charges.h says how a store keeps them.
 namespace penstock {
 
 struct Decision;
@@ -26,19 +26,30 @@ struct Decision;
 // A grant carries all that is needed to find its buckets again, so any instance can settle it and
 // none keeps a list.
 struct Grant {
-  // What the grant holds under one rule.
+  // The slot that the grant holds under one rule.
   struct Hold {
     uint64_t rule_id = 0;
     // The bucket as the rule matched it.
     Digest bucket;
   };
 
+  // Units that the grant has taken from one limit, and that its settlement may change.
+  struct Reservation {
+    uint64_t rule_id = 0;
+    Digest bucket;
+    // The caller's plan may have changed by the time of the settlement.
+    Limit limit;
+  };
+
+  bool empty() const { return holds.empty() && reservations.empty(); }
+
   // Below kLeaseRange. Whoever knows the name can settle the grant.
   int64_t name = 0;
   std::vector<Hold> holds;
+  std::vector<Reservation> reservations;
 };
 
-// Whether a charge to `limit` is held under a grant.
+// Whether a call that can hold no grant must skip `limit`.
 constexpr bool NeedsGrant(const Limit& limit) { return IsSlot(limit); }
 
 // Returns the name of a grant that Envoy calls `text`.

@@ -28,7 +28,8 @@ absl::Status Matcher::Match(const Domain& domain, std::span<const DescriptorRequ
   return status;
 }
 
-void Matcher::Match(const Grant& grant, Purpose purpose, Charges& charges) const {
+void Matcher::Match(const Grant& grant, Purpose purpose, Charges& charges,
+                    const Ending& /*ending*/) const {
   Begin(purpose, nullptr, charges);
   charges.grant.name = grant.name;
   for (const Grant::Hold& hold : grant.holds) {
@@ -76,6 +77,9 @@ void Matcher::Begin(Purpose purpose, const Domain* domain, Charges& charges) con
   charges.old_ids.clear();
   charges.skipped.clear();
   charges.grant.holds.clear();
+  charges.grant.reservations.clear();
+  charges.has_side_charges = false;
+  charges.unreserved_meters.clear();
   charges.caller.reset();
   charges.descriptors.clear();
   charges.metric_levels.clear();

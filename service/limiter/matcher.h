@@ -55,8 +55,10 @@ class Matcher {
   absl::Status Match(const Domain& domain, std::span<const DescriptorRequest> descriptors,
                      Micros max_delay, ChargesBatch& batch);
 
-  // For a kRelease or kRenew of a grant. Holds whose rule is gone are left out.
-  void Match(const Grant& grant, Purpose purpose, Charges& charges) const;
+  // For a kRelease or kRenew of a grant. Holds whose rule is gone are left out. A release settles
+  // the reservations as `ending` says.
+  void Match(const Grant& grant, Purpose purpose, Charges& charges,
+             const Ending& ending = {}) const;
 
   // For a kInspect or kReset. In a descriptor file, the call's attributes are one descriptor.
   absl::Status MatchForOperator(const Domain& domain, const Call& call, Purpose purpose,

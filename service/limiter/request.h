@@ -31,6 +31,19 @@ constexpr bool IsQuestion(Purpose purpose) {
   return purpose == Purpose::kCall || purpose == Purpose::kPeek;
 }
 
+struct MeterAmount {
+  std::string_view meter;
+  uint64_t units = 0;
+};
+
+// How a call ended, as far as that is known.
+struct Ending {
+  // Of two for one meter, the first counts.
+  std::span<const MeterAmount> amounts;
+  // Any number that is no HTTP status means none.
+  int64_t status = 0;
+};
+
 // A request that says who calls what.
 struct PolicyRequest {
   Call call;
@@ -43,6 +56,10 @@ struct PolicyRequest {
   // The name of the grant to make or release. A call without one skips the rules that need a
   // grant, because nothing could settle it.
   std::optional<int64_t> grant_name;
+  // The call's own estimates. A release by name needs those for rules that have no `reserve`.
+  std::span<const MeterAmount> estimates;
+  // For a release, and for a report that comes with one. It must outlive the match.
+  const Ending* ending = nullptr;
   // For a report, and for a refund to a meter.
   std::string_view meter;
   // For a refund: when the charge that it undoes was made. Zero means the newest.

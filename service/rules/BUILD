@@ -42,6 +42,7 @@ cc_library(
         "api_key.h",
         "billing_anchor.h",
         "call.h",
+        "grant_terms.h",
         "header_options.h",
         "overrides.h",
         "route_syntax.h",

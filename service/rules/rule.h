@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "service/algorithms/schedule.h"
 
 namespace penstock {
+
+struct GrantTerms;
 
 // The settings that go from a rule's spec into the rule as they are.
 struct RuleOptions {
@@ -34,6 +37,8 @@ struct Rule : RuleOptions {
   std::string refusal_prefix;
   // Empty unless the rule is a meter.
   std::string meter;
+  // Null for a rule that has none of those keys.
+  std::shared_ptr<const GrantTerms> terms;
   ZoneId zone = ZoneId::kUtc;
   // Whether each bucket belongs to one key or workspace, and so can follow its billing anchor.
   bool follows_anchor = false;

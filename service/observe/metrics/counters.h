@@ -40,6 +40,8 @@ struct RuleCounters {
   int64_t skipped = 0;
   // Releases that came after their lease had ended.
   int64_t late_releases = 0;
+  // Calls that stay counted in full, because no amount or status can follow.
+  int64_t without_lease = 0;
   // The rule's hits, except those in a ValueCounters.
   HitCounters hits;
 

@@ -65,6 +65,17 @@ struct CostSpec {
   Text cost;
 };
 
+struct GrantTermsSpec {
+  Text reserve;
+  std::vector<Text> count_status;
+  std::vector<Text> clear_status;
+  // Zero if there is no penalty.
+  uint32_t penalty_line = 0;
+  Text penalty_for;
+  Text penalty_factor;
+  Text penalty_max;
+};
+
 struct RuleSpec {
   uint32_t line = 0;
   Text name;
@@ -80,6 +91,7 @@ struct RuleSpec {
   Text concurrent;
   Text lease;
   Text meter;
+  GrantTermsSpec terms;
   Text timezone;
   Text ipv6_prefix;
   Text cost;

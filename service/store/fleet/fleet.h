@@ -22,6 +22,8 @@ struct UnsentCharge {
   Charge charge;
   // On the wall clock.
   Micros made_at{};
+  // For the release of a hold: the rest of the settlement.
+  std::vector<Charge> followers;
 };
 
 // What an instance remembers of its fleet across a restart, besides its buckets.

@@ -31,6 +31,8 @@ constexpr uint8_t WorthOf(int64_t remaining, int64_t full) {
 // raise it, because it may have asked under a larger limit.
 inline Priority PriorityAfter(const Charge& charge, const Outcome& outcome, Priority before) {
   const bool asked = AsksForRoom(charge.action);
+  // A release or a settlement that found nothing has changed nothing.
+  if (!asked && !outcome.fits) return before;
   const uint8_t worth = asked && !outcome.fits
                             ? Priority::kRefusing
                             : WorthOf(outcome.remaining, FullBalance(charge.limit));
