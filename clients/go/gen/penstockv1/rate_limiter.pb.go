@@ -87,12 +87,18 @@ type ShouldRateLimitRequest struct {
 	Ip string `protobuf:"bytes,3,opt,name=ip,proto3" json:"ip,omitempty"`
 	// An optional method and a path with its query: "GET /v1/links?page=2".
 	Endpoint string `protobuf:"bytes,4,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
-	// Units to charge. Unset means 1; 0 only looks.
+	// Units to charge. Unset means the policy's price, which is 1 unless it has
+	// `costs`; 0 only looks.
 	Cost *uint64 `protobuf:"varint,5,opt,name=cost,proto3,oneof" json:"cost,omitempty"`
 	// Custom attributes, for a rule's `per`, `when` and `unless`.
 	Attributes map[string]string `protobuf:"bytes,6,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Tells whether the call would pass, and charges nothing.
-	Peek          bool `protobuf:"varint,7,opt,name=peek,proto3" json:"peek,omitempty"`
+	Peek bool `protobuf:"varint,7,opt,name=peek,proto3" json:"peek,omitempty"`
+	// This call's own estimates, by meter, in place of the rules' `reserve`. An
+	// estimate of 0 counts as 1.
+	Reserve map[string]uint64 `protobuf:"bytes,16,rep,name=reserve,proto3" json:"reserve,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Asks for `limits` in the answer. With `peek`, that is a usage page.
+	AllLimits     bool `protobuf:"varint,12,opt,name=all_limits,json=allLimits,proto3" json:"all_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +182,20 @@ func (x *ShouldRateLimitRequest) GetPeek() bool {
 	return false
 }
 
+func (x *ShouldRateLimitRequest) GetReserve() map[string]uint64 {
+	if x != nil {
+		return x.Reserve
+	}
+	return nil
+}
+
+func (x *ShouldRateLimitRequest) GetAllLimits() bool {
+	if x != nil {
+		return x.AllLimits
+	}
+	return false
+}
+
 // The verdict, and the limit with the least remaining or, on a refusal, the
 // refusing one with the longest wait. With no such limit, `rule` is empty.
 type ShouldRateLimitResponse struct {
@@ -201,18 +221,28 @@ type ShouldRateLimitResponse struct {
 	Error string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
 	// On a refusal, a sentence for people.
 	Message string `protobuf:"bytes,10,opt,name=message,proto3" json:"message,omitempty"`
-	// The X-RateLimit and Retry-After headers for the end client.
+	// The headers for the end client, as the policy chooses them.
 	Headers map[string]string `protobuf:"bytes,11,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Set if the call took concurrency slots. Pass it to Renew and Release.
+	// With `all_limits`, every enforced limit that applies, in file order.
+	Limits []*LimitStatus `protobuf:"bytes,20,rep,name=limits,proto3" json:"limits,omitempty"`
+	// Set if the call holds slots, estimates or units that await its status. Pass
+	// it to Settle when the call ends, however it ends.
 	LeaseId string `protobuf:"bytes,12,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
-	// How long the lease lasts unless it is renewed.
+	// How long the lease lasts. Renew it before then if the call still runs.
 	LeaseTtl *durationpb.Duration `protobuf:"bytes,13,opt,name=lease_ttl,json=leaseTtl,proto3" json:"lease_ttl,omitempty"`
 	// On a refusal, the application/json body for the end client's 429.
 	Body string `protobuf:"bytes,14,opt,name=body,proto3" json:"body,omitempty"`
 	// The first shadow rule that would have refused the call.
 	ShadowRule string `protobuf:"bytes,15,opt,name=shadow_rule,json=shadowRule,proto3" json:"shadow_rule,omitempty"`
 	// When the call was charged. Pass it to Refund. Absent after a refusal or a peek.
-	ChargedAt     *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
+	ChargedAt *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=charged_at,json=chargedAt,proto3" json:"charged_at,omitempty"`
+	// The call's own cost, or else its price: the amount to pass to Refund.
+	Cost uint64 `protobuf:"varint,17,opt,name=cost,proto3" json:"cost,omitempty"`
+	// The estimates that were charged, by meter. Give Settle the real amounts of
+	// these meters, and Report those of any other.
+	Reserved map[string]uint64 `protobuf:"bytes,24,rep,name=reserved,proto3" json:"reserved,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Whether a rule counts this call by its status, which Settle should be given.
+	WantsStatus   bool `protobuf:"varint,25,opt,name=wants_status,json=wantsStatus,proto3" json:"wants_status,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -324,6 +354,13 @@ func (x *ShouldRateLimitResponse) GetHeaders() map[string]string {
 	return nil
 }
 
+func (x *ShouldRateLimitResponse) GetLimits() []*LimitStatus {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
 func (x *ShouldRateLimitResponse) GetLeaseId() string {
 	if x != nil {
 		return x.LeaseId
@@ -359,6 +396,109 @@ func (x *ShouldRateLimitResponse) GetChargedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ShouldRateLimitResponse) GetCost() uint64 {
+	if x != nil {
+		return x.Cost
+	}
+	return 0
+}
+
+func (x *ShouldRateLimitResponse) GetReserved() map[string]uint64 {
+	if x != nil {
+		return x.Reserved
+	}
+	return nil
+}
+
+func (x *ShouldRateLimitResponse) GetWantsStatus() bool {
+	if x != nil {
+		return x.WantsStatus
+	}
+	return false
+}
+
+// One limit, as a call left it.
+type LimitStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of its rule. A rule with several limits appears once for each.
+	Rule string `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	// Units per period, or slots.
+	Limit uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Absent for a concurrency limit. A month is 30 days here, and a year 365.
+	Period *durationpb.Duration `protobuf:"bytes,3,opt,name=period,proto3" json:"period,omitempty"`
+	// Whole units left. Negative in an overdraft.
+	Remaining int64 `protobuf:"zigzag64,4,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// When the limit is full again.
+	ResetAt       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=reset_at,json=resetAt,proto3" json:"reset_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LimitStatus) Reset() {
+	*x = LimitStatus{}
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LimitStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LimitStatus) ProtoMessage() {}
+
+func (x *LimitStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LimitStatus.ProtoReflect.Descriptor instead.
+func (*LimitStatus) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *LimitStatus) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *LimitStatus) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *LimitStatus) GetPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.Period
+	}
+	return nil
+}
+
+func (x *LimitStatus) GetRemaining() int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return 0
+}
+
+func (x *LimitStatus) GetResetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResetAt
+	}
+	return nil
+}
+
 // Many calls in one round trip.
 type ShouldRateLimitBatchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -370,7 +510,7 @@ type ShouldRateLimitBatchRequest struct {
 
 func (x *ShouldRateLimitBatchRequest) Reset() {
 	*x = ShouldRateLimitBatchRequest{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[2]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +522,7 @@ func (x *ShouldRateLimitBatchRequest) String() string {
 func (*ShouldRateLimitBatchRequest) ProtoMessage() {}
 
 func (x *ShouldRateLimitBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[2]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +535,7 @@ func (x *ShouldRateLimitBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShouldRateLimitBatchRequest.ProtoReflect.Descriptor instead.
 func (*ShouldRateLimitBatchRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{2}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ShouldRateLimitBatchRequest) GetRequests() []*ShouldRateLimitRequest {
@@ -416,7 +556,7 @@ type ShouldRateLimitBatchResponse struct {
 
 func (x *ShouldRateLimitBatchResponse) Reset() {
 	*x = ShouldRateLimitBatchResponse{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[3]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +568,7 @@ func (x *ShouldRateLimitBatchResponse) String() string {
 func (*ShouldRateLimitBatchResponse) ProtoMessage() {}
 
 func (x *ShouldRateLimitBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[3]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,12 +581,151 @@ func (x *ShouldRateLimitBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShouldRateLimitBatchResponse.ProtoReflect.Descriptor instead.
 func (*ShouldRateLimitBatchResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{3}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ShouldRateLimitBatchResponse) GetResponses() []*ShouldRateLimitResponse {
 	if x != nil {
 		return x.Responses
+	}
+	return nil
+}
+
+// How a call ended.
+type SettleRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From ShouldRateLimitResponse.
+	LeaseId string `protobuf:"bytes,1,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
+	// The real amounts, by meter. Where one is missing, the estimate stays charged.
+	Amounts map[string]uint64 `protobuf:"bytes,2,rep,name=amounts,proto3" json:"amounts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The HTTP status of the call's answer, from 100 to 599. With 0, which means
+	// none, the call stays counted.
+	Status        uint32 `protobuf:"varint,3,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SettleRequest) Reset() {
+	*x = SettleRequest{}
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleRequest) ProtoMessage() {}
+
+func (x *SettleRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleRequest.ProtoReflect.Descriptor instead.
+func (*SettleRequest) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SettleRequest) GetLeaseId() string {
+	if x != nil {
+		return x.LeaseId
+	}
+	return ""
+}
+
+func (x *SettleRequest) GetAmounts() map[string]uint64 {
+	if x != nil {
+		return x.Amounts
+	}
+	return nil
+}
+
+func (x *SettleRequest) GetStatus() uint32 {
+	if x != nil {
+		return x.Status
+	}
+	return 0
+}
+
+// What Settle did.
+type SettleResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if the lease held nothing any more.
+	Settled bool `protobuf:"varint,1,opt,name=settled,proto3" json:"settled,omitempty"`
+	// The settled rule with the least remaining. With none, it is empty.
+	Rule string `protobuf:"bytes,2,opt,name=rule,proto3" json:"rule,omitempty"`
+	// Whole units left. Negative past the limit.
+	Remaining int64 `protobuf:"zigzag64,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// The meters in `amounts` for which the lease has no estimate. They were not
+	// charged: use Report.
+	UnreservedMeters []string `protobuf:"bytes,4,rep,name=unreserved_meters,json=unreservedMeters,proto3" json:"unreserved_meters,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *SettleResponse) Reset() {
+	*x = SettleResponse{}
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SettleResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SettleResponse) ProtoMessage() {}
+
+func (x *SettleResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SettleResponse.ProtoReflect.Descriptor instead.
+func (*SettleResponse) Descriptor() ([]byte, []int) {
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SettleResponse) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
+func (x *SettleResponse) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
+func (x *SettleResponse) GetRemaining() int64 {
+	if x != nil {
+		return x.Remaining
+	}
+	return 0
+}
+
+func (x *SettleResponse) GetUnreservedMeters() []string {
+	if x != nil {
+		return x.UnreservedMeters
 	}
 	return nil
 }
@@ -462,7 +741,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[4]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +753,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[4]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +766,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{4}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReleaseRequest) GetLeaseId() string {
@@ -508,7 +787,7 @@ type ReleaseResponse struct {
 
 func (x *ReleaseResponse) Reset() {
 	*x = ReleaseResponse{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[5]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +799,7 @@ func (x *ReleaseResponse) String() string {
 func (*ReleaseResponse) ProtoMessage() {}
 
 func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[5]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +812,7 @@ func (x *ReleaseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{5}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReleaseResponse) GetReleased() bool {
@@ -554,7 +833,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[6]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +845,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[6]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +858,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{6}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RenewRequest) GetLeaseId() string {
@@ -602,7 +881,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[7]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +893,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[7]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +906,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{7}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RenewResponse) GetRenewed() bool {
@@ -667,7 +946,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[8]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +958,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[8]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +971,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{8}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReportRequest) GetDomain() string {
@@ -760,7 +1039,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[9]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +1051,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[9]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +1064,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{9}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReportResponse) GetRule() string {
@@ -836,7 +1115,7 @@ type RefundRequest struct {
 
 func (x *RefundRequest) Reset() {
 	*x = RefundRequest{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[10]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +1127,7 @@ func (x *RefundRequest) String() string {
 func (*RefundRequest) ProtoMessage() {}
 
 func (x *RefundRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[10]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +1140,7 @@ func (x *RefundRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefundRequest.ProtoReflect.Descriptor instead.
 func (*RefundRequest) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{10}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RefundRequest) GetDomain() string {
@@ -933,7 +1212,7 @@ type RefundResponse struct {
 
 func (x *RefundResponse) Reset() {
 	*x = RefundResponse{}
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[11]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1224,7 @@ func (x *RefundResponse) String() string {
 func (*RefundResponse) ProtoMessage() {}
 
 func (x *RefundResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[11]
+	mi := &file_penstock_v1_rate_limiter_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1237,7 @@ func (x *RefundResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefundResponse.ProtoReflect.Descriptor instead.
 func (*RefundResponse) Descriptor() ([]byte, []int) {
-	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{11}
+	return file_penstock_v1_rate_limiter_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RefundResponse) GetRule() string {
@@ -979,7 +1258,7 @@ var File_penstock_v1_rate_limiter_proto protoreflect.FileDescriptor
 
 const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\n" +
-	"\x1epenstock/v1/rate_limiter.proto\x12\vpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb8\x02\n" +
+	"\x1epenstock/v1/rate_limiter.proto\x12\vpenstock.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdf\x03\n" +
 	"\x16ShouldRateLimitRequest\x12\x16\n" +
 	"\x06domain\x18\x01 \x01(\tR\x06domain\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x0e\n" +
@@ -989,11 +1268,17 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\n" +
 	"attributes\x18\x06 \x03(\v23.penstock.v1.ShouldRateLimitRequest.AttributesEntryR\n" +
 	"attributes\x12\x12\n" +
-	"\x04peek\x18\a \x01(\bR\x04peek\x1a=\n" +
+	"\x04peek\x18\a \x01(\bR\x04peek\x12J\n" +
+	"\areserve\x18\x10 \x03(\v20.penstock.v1.ShouldRateLimitRequest.ReserveEntryR\areserve\x12\x1d\n" +
+	"\n" +
+	"all_limits\x18\f \x01(\bR\tallLimits\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_cost\"\xe4\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
+	"\fReserveEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01B\a\n" +
+	"\x05_cost\"\xda\a\n" +
 	"\x17ShouldRateLimitResponse\x12.\n" +
 	"\averdict\x18\x01 \x01(\x0e2\x14.penstock.v1.VerdictR\averdict\x12\x12\n" +
 	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x14\n" +
@@ -1007,21 +1292,46 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\x05error\x18\t \x01(\tR\x05error\x12\x18\n" +
 	"\amessage\x18\n" +
 	" \x01(\tR\amessage\x12K\n" +
-	"\aheaders\x18\v \x03(\v21.penstock.v1.ShouldRateLimitResponse.HeadersEntryR\aheaders\x12\x19\n" +
+	"\aheaders\x18\v \x03(\v21.penstock.v1.ShouldRateLimitResponse.HeadersEntryR\aheaders\x120\n" +
+	"\x06limits\x18\x14 \x03(\v2\x18.penstock.v1.LimitStatusR\x06limits\x12\x19\n" +
 	"\blease_id\x18\f \x01(\tR\aleaseId\x126\n" +
 	"\tlease_ttl\x18\r \x01(\v2\x19.google.protobuf.DurationR\bleaseTtl\x12\x12\n" +
 	"\x04body\x18\x0e \x01(\tR\x04body\x12\x1f\n" +
 	"\vshadow_rule\x18\x0f \x01(\tR\n" +
 	"shadowRule\x129\n" +
 	"\n" +
-	"charged_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x1a:\n" +
+	"charged_at\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\tchargedAt\x12\x12\n" +
+	"\x04cost\x18\x11 \x01(\x04R\x04cost\x12N\n" +
+	"\breserved\x18\x18 \x03(\v22.penstock.v1.ShouldRateLimitResponse.ReservedEntryR\breserved\x12!\n" +
+	"\fwants_status\x18\x19 \x01(\bR\vwantsStatus\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
+	"\rReservedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\xbf\x01\n" +
+	"\vLimitStatus\x12\x12\n" +
+	"\x04rule\x18\x01 \x01(\tR\x04rule\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x04R\x05limit\x121\n" +
+	"\x06period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06period\x12\x1c\n" +
+	"\tremaining\x18\x04 \x01(\x12R\tremaining\x125\n" +
+	"\breset_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aresetAt\"^\n" +
 	"\x1bShouldRateLimitBatchRequest\x12?\n" +
 	"\brequests\x18\x01 \x03(\v2#.penstock.v1.ShouldRateLimitRequestR\brequests\"b\n" +
 	"\x1cShouldRateLimitBatchResponse\x12B\n" +
-	"\tresponses\x18\x01 \x03(\v2$.penstock.v1.ShouldRateLimitResponseR\tresponses\"+\n" +
+	"\tresponses\x18\x01 \x03(\v2$.penstock.v1.ShouldRateLimitResponseR\tresponses\"\xc1\x01\n" +
+	"\rSettleRequest\x12\x19\n" +
+	"\blease_id\x18\x01 \x01(\tR\aleaseId\x12A\n" +
+	"\aamounts\x18\x02 \x03(\v2'.penstock.v1.SettleRequest.AmountsEntryR\aamounts\x12\x16\n" +
+	"\x06status\x18\x03 \x01(\rR\x06status\x1a:\n" +
+	"\fAmountsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x89\x01\n" +
+	"\x0eSettleResponse\x12\x18\n" +
+	"\asettled\x18\x01 \x01(\bR\asettled\x12\x12\n" +
+	"\x04rule\x18\x02 \x01(\tR\x04rule\x12\x1c\n" +
+	"\tremaining\x18\x03 \x01(\x12R\tremaining\x12+\n" +
+	"\x11unreserved_meters\x18\x04 \x03(\tR\x10unreservedMeters\"+\n" +
 	"\x0eReleaseRequest\x12\x19\n" +
 	"\blease_id\x18\x01 \x01(\tR\aleaseId\"-\n" +
 	"\x0fReleaseResponse\x12\x1a\n" +
@@ -1070,10 +1380,11 @@ const file_penstock_v1_rate_limiter_proto_rawDesc = "" +
 	"\aVerdict\x12\x17\n" +
 	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rVERDICT_ALLOW\x10\x01\x12\x12\n" +
-	"\x0eVERDICT_REFUSE\x10\x022\xe4\x03\n" +
+	"\x0eVERDICT_REFUSE\x10\x022\xa7\x04\n" +
 	"\vRateLimiter\x12\\\n" +
 	"\x0fShouldRateLimit\x12#.penstock.v1.ShouldRateLimitRequest\x1a$.penstock.v1.ShouldRateLimitResponse\x12k\n" +
-	"\x14ShouldRateLimitBatch\x12(.penstock.v1.ShouldRateLimitBatchRequest\x1a).penstock.v1.ShouldRateLimitBatchResponse\x12D\n" +
+	"\x14ShouldRateLimitBatch\x12(.penstock.v1.ShouldRateLimitBatchRequest\x1a).penstock.v1.ShouldRateLimitBatchResponse\x12A\n" +
+	"\x06Settle\x12\x1a.penstock.v1.SettleRequest\x1a\x1b.penstock.v1.SettleResponse\x12D\n" +
 	"\aRelease\x12\x1b.penstock.v1.ReleaseRequest\x1a\x1c.penstock.v1.ReleaseResponse\x12>\n" +
 	"\x05Renew\x12\x19.penstock.v1.RenewRequest\x1a\x1a.penstock.v1.RenewResponse\x12A\n" +
 	"\x06Report\x12\x1a.penstock.v1.ReportRequest\x1a\x1b.penstock.v1.ReportResponse\x12A\n" +
@@ -1093,62 +1404,76 @@ func file_penstock_v1_rate_limiter_proto_rawDescGZIP() []byte {
 }
 
 var file_penstock_v1_rate_limiter_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_penstock_v1_rate_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_penstock_v1_rate_limiter_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_penstock_v1_rate_limiter_proto_goTypes = []any{
 	(Verdict)(0),                         // 0: penstock.v1.Verdict
 	(*ShouldRateLimitRequest)(nil),       // 1: penstock.v1.ShouldRateLimitRequest
 	(*ShouldRateLimitResponse)(nil),      // 2: penstock.v1.ShouldRateLimitResponse
-	(*ShouldRateLimitBatchRequest)(nil),  // 3: penstock.v1.ShouldRateLimitBatchRequest
-	(*ShouldRateLimitBatchResponse)(nil), // 4: penstock.v1.ShouldRateLimitBatchResponse
-	(*ReleaseRequest)(nil),               // 5: penstock.v1.ReleaseRequest
-	(*ReleaseResponse)(nil),              // 6: penstock.v1.ReleaseResponse
-	(*RenewRequest)(nil),                 // 7: penstock.v1.RenewRequest
-	(*RenewResponse)(nil),                // 8: penstock.v1.RenewResponse
-	(*ReportRequest)(nil),                // 9: penstock.v1.ReportRequest
-	(*ReportResponse)(nil),               // 10: penstock.v1.ReportResponse
-	(*RefundRequest)(nil),                // 11: penstock.v1.RefundRequest
-	(*RefundResponse)(nil),               // 12: penstock.v1.RefundResponse
-	nil,                                  // 13: penstock.v1.ShouldRateLimitRequest.AttributesEntry
-	nil,                                  // 14: penstock.v1.ShouldRateLimitResponse.HeadersEntry
-	nil,                                  // 15: penstock.v1.ReportRequest.AttributesEntry
-	nil,                                  // 16: penstock.v1.RefundRequest.AttributesEntry
-	(*durationpb.Duration)(nil),          // 17: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),        // 18: google.protobuf.Timestamp
+	(*LimitStatus)(nil),                  // 3: penstock.v1.LimitStatus
+	(*ShouldRateLimitBatchRequest)(nil),  // 4: penstock.v1.ShouldRateLimitBatchRequest
+	(*ShouldRateLimitBatchResponse)(nil), // 5: penstock.v1.ShouldRateLimitBatchResponse
+	(*SettleRequest)(nil),                // 6: penstock.v1.SettleRequest
+	(*SettleResponse)(nil),               // 7: penstock.v1.SettleResponse
+	(*ReleaseRequest)(nil),               // 8: penstock.v1.ReleaseRequest
+	(*ReleaseResponse)(nil),              // 9: penstock.v1.ReleaseResponse
+	(*RenewRequest)(nil),                 // 10: penstock.v1.RenewRequest
+	(*RenewResponse)(nil),                // 11: penstock.v1.RenewResponse
+	(*ReportRequest)(nil),                // 12: penstock.v1.ReportRequest
+	(*ReportResponse)(nil),               // 13: penstock.v1.ReportResponse
+	(*RefundRequest)(nil),                // 14: penstock.v1.RefundRequest
+	(*RefundResponse)(nil),               // 15: penstock.v1.RefundResponse
+	nil,                                  // 16: penstock.v1.ShouldRateLimitRequest.AttributesEntry
+	nil,                                  // 17: penstock.v1.ShouldRateLimitRequest.ReserveEntry
+	nil,                                  // 18: penstock.v1.ShouldRateLimitResponse.HeadersEntry
+	nil,                                  // 19: penstock.v1.ShouldRateLimitResponse.ReservedEntry
+	nil,                                  // 20: penstock.v1.SettleRequest.AmountsEntry
+	nil,                                  // 21: penstock.v1.ReportRequest.AttributesEntry
+	nil,                                  // 22: penstock.v1.RefundRequest.AttributesEntry
+	(*durationpb.Duration)(nil),          // 23: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),        // 24: google.protobuf.Timestamp
 }
 var file_penstock_v1_rate_limiter_proto_depIdxs = []int32{
-	13, // 0: penstock.v1.ShouldRateLimitRequest.attributes:type_name -> penstock.v1.ShouldRateLimitRequest.AttributesEntry
-	0,  // 1: penstock.v1.ShouldRateLimitResponse.verdict:type_name -> penstock.v1.Verdict
-	17, // 2: penstock.v1.ShouldRateLimitResponse.period:type_name -> google.protobuf.Duration
-	18, // 3: penstock.v1.ShouldRateLimitResponse.reset_at:type_name -> google.protobuf.Timestamp
-	17, // 4: penstock.v1.ShouldRateLimitResponse.retry_after:type_name -> google.protobuf.Duration
-	17, // 5: penstock.v1.ShouldRateLimitResponse.delay:type_name -> google.protobuf.Duration
-	14, // 6: penstock.v1.ShouldRateLimitResponse.headers:type_name -> penstock.v1.ShouldRateLimitResponse.HeadersEntry
-	17, // 7: penstock.v1.ShouldRateLimitResponse.lease_ttl:type_name -> google.protobuf.Duration
-	18, // 8: penstock.v1.ShouldRateLimitResponse.charged_at:type_name -> google.protobuf.Timestamp
-	1,  // 9: penstock.v1.ShouldRateLimitBatchRequest.requests:type_name -> penstock.v1.ShouldRateLimitRequest
-	2,  // 10: penstock.v1.ShouldRateLimitBatchResponse.responses:type_name -> penstock.v1.ShouldRateLimitResponse
-	17, // 11: penstock.v1.RenewResponse.lease_ttl:type_name -> google.protobuf.Duration
-	15, // 12: penstock.v1.ReportRequest.attributes:type_name -> penstock.v1.ReportRequest.AttributesEntry
-	18, // 13: penstock.v1.ReportResponse.charged_at:type_name -> google.protobuf.Timestamp
-	16, // 14: penstock.v1.RefundRequest.attributes:type_name -> penstock.v1.RefundRequest.AttributesEntry
-	18, // 15: penstock.v1.RefundRequest.charged_at:type_name -> google.protobuf.Timestamp
-	1,  // 16: penstock.v1.RateLimiter.ShouldRateLimit:input_type -> penstock.v1.ShouldRateLimitRequest
-	3,  // 17: penstock.v1.RateLimiter.ShouldRateLimitBatch:input_type -> penstock.v1.ShouldRateLimitBatchRequest
-	5,  // 18: penstock.v1.RateLimiter.Release:input_type -> penstock.v1.ReleaseRequest
-	7,  // 19: penstock.v1.RateLimiter.Renew:input_type -> penstock.v1.RenewRequest
-	9,  // 20: penstock.v1.RateLimiter.Report:input_type -> penstock.v1.ReportRequest
-	11, // 21: penstock.v1.RateLimiter.Refund:input_type -> penstock.v1.RefundRequest
-	2,  // 22: penstock.v1.RateLimiter.ShouldRateLimit:output_type -> penstock.v1.ShouldRateLimitResponse
-	4,  // 23: penstock.v1.RateLimiter.ShouldRateLimitBatch:output_type -> penstock.v1.ShouldRateLimitBatchResponse
-	6,  // 24: penstock.v1.RateLimiter.Release:output_type -> penstock.v1.ReleaseResponse
-	8,  // 25: penstock.v1.RateLimiter.Renew:output_type -> penstock.v1.RenewResponse
-	10, // 26: penstock.v1.RateLimiter.Report:output_type -> penstock.v1.ReportResponse
-	12, // 27: penstock.v1.RateLimiter.Refund:output_type -> penstock.v1.RefundResponse
-	22, // [22:28] is the sub-list for method output_type
-	16, // [16:22] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	16, // 0: penstock.v1.ShouldRateLimitRequest.attributes:type_name -> penstock.v1.ShouldRateLimitRequest.AttributesEntry
+	17, // 1: penstock.v1.ShouldRateLimitRequest.reserve:type_name -> penstock.v1.ShouldRateLimitRequest.ReserveEntry
+	0,  // 2: penstock.v1.ShouldRateLimitResponse.verdict:type_name -> penstock.v1.Verdict
+	23, // 3: penstock.v1.ShouldRateLimitResponse.period:type_name -> google.protobuf.Duration
+	24, // 4: penstock.v1.ShouldRateLimitResponse.reset_at:type_name -> google.protobuf.Timestamp
+	23, // 5: penstock.v1.ShouldRateLimitResponse.retry_after:type_name -> google.protobuf.Duration
+	23, // 6: penstock.v1.ShouldRateLimitResponse.delay:type_name -> google.protobuf.Duration
+	18, // 7: penstock.v1.ShouldRateLimitResponse.headers:type_name -> penstock.v1.ShouldRateLimitResponse.HeadersEntry
+	3,  // 8: penstock.v1.ShouldRateLimitResponse.limits:type_name -> penstock.v1.LimitStatus
+	23, // 9: penstock.v1.ShouldRateLimitResponse.lease_ttl:type_name -> google.protobuf.Duration
+	24, // 10: penstock.v1.ShouldRateLimitResponse.charged_at:type_name -> google.protobuf.Timestamp
+	19, // 11: penstock.v1.ShouldRateLimitResponse.reserved:type_name -> penstock.v1.ShouldRateLimitResponse.ReservedEntry
+	23, // 12: penstock.v1.LimitStatus.period:type_name -> google.protobuf.Duration
+	24, // 13: penstock.v1.LimitStatus.reset_at:type_name -> google.protobuf.Timestamp
+	1,  // 14: penstock.v1.ShouldRateLimitBatchRequest.requests:type_name -> penstock.v1.ShouldRateLimitRequest
+	2,  // 15: penstock.v1.ShouldRateLimitBatchResponse.responses:type_name -> penstock.v1.ShouldRateLimitResponse
+	20, // 16: penstock.v1.SettleRequest.amounts:type_name -> penstock.v1.SettleRequest.AmountsEntry
+	23, // 17: penstock.v1.RenewResponse.lease_ttl:type_name -> google.protobuf.Duration
+	21, // 18: penstock.v1.ReportRequest.attributes:type_name -> penstock.v1.ReportRequest.AttributesEntry
+	24, // 19: penstock.v1.ReportResponse.charged_at:type_name -> google.protobuf.Timestamp
+	22, // 20: penstock.v1.RefundRequest.attributes:type_name -> penstock.v1.RefundRequest.AttributesEntry
+	24, // 21: penstock.v1.RefundRequest.charged_at:type_name -> google.protobuf.Timestamp
+	1,  // 22: penstock.v1.RateLimiter.ShouldRateLimit:input_type -> penstock.v1.ShouldRateLimitRequest
+	4,  // 23: penstock.v1.RateLimiter.ShouldRateLimitBatch:input_type -> penstock.v1.ShouldRateLimitBatchRequest
+	6,  // 24: penstock.v1.RateLimiter.Settle:input_type -> penstock.v1.SettleRequest
+	8,  // 25: penstock.v1.RateLimiter.Release:input_type -> penstock.v1.ReleaseRequest
+	10, // 26: penstock.v1.RateLimiter.Renew:input_type -> penstock.v1.RenewRequest
+	12, // 27: penstock.v1.RateLimiter.Report:input_type -> penstock.v1.ReportRequest
+	14, // 28: penstock.v1.RateLimiter.Refund:input_type -> penstock.v1.RefundRequest
+	2,  // 29: penstock.v1.RateLimiter.ShouldRateLimit:output_type -> penstock.v1.ShouldRateLimitResponse
+	5,  // 30: penstock.v1.RateLimiter.ShouldRateLimitBatch:output_type -> penstock.v1.ShouldRateLimitBatchResponse
+	7,  // 31: penstock.v1.RateLimiter.Settle:output_type -> penstock.v1.SettleResponse
+	9,  // 32: penstock.v1.RateLimiter.Release:output_type -> penstock.v1.ReleaseResponse
+	11, // 33: penstock.v1.RateLimiter.Renew:output_type -> penstock.v1.RenewResponse
+	13, // 34: penstock.v1.RateLimiter.Report:output_type -> penstock.v1.ReportResponse
+	15, // 35: penstock.v1.RateLimiter.Refund:output_type -> penstock.v1.RefundResponse
+	29, // [29:36] is the sub-list for method output_type
+	22, // [22:29] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_penstock_v1_rate_limiter_proto_init() }
@@ -1163,7 +1488,7 @@ func file_penstock_v1_rate_limiter_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_penstock_v1_rate_limiter_proto_rawDesc), len(file_penstock_v1_rate_limiter_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,6 +21,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	RateLimiter_ShouldRateLimit_FullMethodName      = "/penstock.v1.RateLimiter/ShouldRateLimit"
 	RateLimiter_ShouldRateLimitBatch_FullMethodName = "/penstock.v1.RateLimiter/ShouldRateLimitBatch"
+	RateLimiter_Settle_FullMethodName               = "/penstock.v1.RateLimiter/Settle"
 	RateLimiter_Release_FullMethodName              = "/penstock.v1.RateLimiter/Release"
 	RateLimiter_Renew_FullMethodName                = "/penstock.v1.RateLimiter/Renew"
 	RateLimiter_Report_FullMethodName               = "/penstock.v1.RateLimiter/Report"
@@ -41,9 +42,14 @@ type RateLimiterClient interface {
 	ShouldRateLimit(ctx context.Context, in *ShouldRateLimitRequest, opts ...grpc.CallOption) (*ShouldRateLimitResponse, error)
 	// Decides independent calls, in order. One malformed call fails the batch.
 	ShouldRateLimitBatch(ctx context.Context, in *ShouldRateLimitBatchRequest, opts ...grpc.CallOption) (*ShouldRateLimitBatchResponse, error)
-	// Frees the slots of a lease. An unknown or expired lease is no error.
+	// Ends a lease: replaces each estimate by the real amount, counts the call or
+	// not by its status, and frees the slots. A second one does nothing, so it is
+	// safe to retry. An unknown lease is no error.
+	Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error)
+	// Settles a lease with no amounts and no status: its slots are freed, and its
+	// estimates stay charged. An unknown or expired lease is no error.
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
-	// Holds the slots of a lease for another full term.
+	// Keeps a lease open for another full term.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 	// Records what a call turned out to cost on a meter, even past its limit.
 	// INVALID_ARGUMENT if it matches no rule of the meter.
@@ -74,6 +80,16 @@ func (c *rateLimiterClient) ShouldRateLimitBatch(ctx context.Context, in *Should
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ShouldRateLimitBatchResponse)
 	err := c.cc.Invoke(ctx, RateLimiter_ShouldRateLimitBatch_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *rateLimiterClient) Settle(ctx context.Context, in *SettleRequest, opts ...grpc.CallOption) (*SettleResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SettleResponse)
+	err := c.cc.Invoke(ctx, RateLimiter_Settle_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -134,9 +150,14 @@ type RateLimiterServer interface {
 	ShouldRateLimit(context.Context, *ShouldRateLimitRequest) (*ShouldRateLimitResponse, error)
 	// Decides independent calls, in order. One malformed call fails the batch.
 	ShouldRateLimitBatch(context.Context, *ShouldRateLimitBatchRequest) (*ShouldRateLimitBatchResponse, error)
-	// Frees the slots of a lease. An unknown or expired lease is no error.
+	// Ends a lease: replaces each estimate by the real amount, counts the call or
+	// not by its status, and frees the slots. A second one does nothing, so it is
+	// safe to retry. An unknown lease is no error.
+	Settle(context.Context, *SettleRequest) (*SettleResponse, error)
+	// Settles a lease with no amounts and no status: its slots are freed, and its
+	// estimates stay charged. An unknown or expired lease is no error.
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
-	// Holds the slots of a lease for another full term.
+	// Keeps a lease open for another full term.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	// Records what a call turned out to cost on a meter, even past its limit.
 	// INVALID_ARGUMENT if it matches no rule of the meter.
@@ -158,6 +179,9 @@ func (UnimplementedRateLimiterServer) ShouldRateLimit(context.Context, *ShouldRa
 }
 func (UnimplementedRateLimiterServer) ShouldRateLimitBatch(context.Context, *ShouldRateLimitBatchRequest) (*ShouldRateLimitBatchResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ShouldRateLimitBatch not implemented")
+}
+func (UnimplementedRateLimiterServer) Settle(context.Context, *SettleRequest) (*SettleResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Settle not implemented")
 }
 func (UnimplementedRateLimiterServer) Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
@@ -224,6 +248,24 @@ func _RateLimiter_ShouldRateLimitBatch_Handler(srv interface{}, ctx context.Cont
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RateLimiterServer).ShouldRateLimitBatch(ctx, req.(*ShouldRateLimitBatchRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RateLimiter_Settle_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SettleRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RateLimiterServer).Settle(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RateLimiter_Settle_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RateLimiterServer).Settle(ctx, req.(*SettleRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -314,6 +356,10 @@ var RateLimiter_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ShouldRateLimitBatch",
 			Handler:    _RateLimiter_ShouldRateLimitBatch_Handler,
+		},
+		{
+			MethodName: "Settle",
+			Handler:    _RateLimiter_Settle_Handler,
 		},
 		{
 			MethodName: "Release",

@@ -49,6 +49,11 @@ class RateLimiterStub(object):
                 request_serializer=penstock_dot_v1_dot_rate__limiter__pb2.ShouldRateLimitBatchRequest.SerializeToString,
                 response_deserializer=penstock_dot_v1_dot_rate__limiter__pb2.ShouldRateLimitBatchResponse.FromString,
                 _registered_method=True)
+        self.Settle = channel.unary_unary(
+                '/penstock.v1.RateLimiter/Settle',
+                request_serializer=penstock_dot_v1_dot_rate__limiter__pb2.SettleRequest.SerializeToString,
+                response_deserializer=penstock_dot_v1_dot_rate__limiter__pb2.SettleResponse.FromString,
+                _registered_method=True)
         self.Release = channel.unary_unary(
                 '/penstock.v1.RateLimiter/Release',
                 request_serializer=penstock_dot_v1_dot_rate__limiter__pb2.ReleaseRequest.SerializeToString,
@@ -93,15 +98,25 @@ class RateLimiterServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Settle(self, request, context):
+        """Ends a lease: replaces each estimate by the real amount, counts the call or
+        not by its status, and frees the slots. A second one does nothing, so it is
+        safe to retry. An unknown lease is no error.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Release(self, request, context):
-        """Frees the slots of a lease. An unknown or expired lease is no error.
+        """Settles a lease with no amounts and no status: its slots are freed, and its
+        estimates stay charged. An unknown or expired lease is no error.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Renew(self, request, context):
-        """Holds the slots of a lease for another full term.
+        """Keeps a lease open for another full term.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -134,6 +149,11 @@ def add_RateLimiterServicer_to_server(servicer, server):
                     servicer.ShouldRateLimitBatch,
                     request_deserializer=penstock_dot_v1_dot_rate__limiter__pb2.ShouldRateLimitBatchRequest.FromString,
                     response_serializer=penstock_dot_v1_dot_rate__limiter__pb2.ShouldRateLimitBatchResponse.SerializeToString,
+            ),
+            'Settle': grpc.unary_unary_rpc_method_handler(
+                    servicer.Settle,
+                    request_deserializer=penstock_dot_v1_dot_rate__limiter__pb2.SettleRequest.FromString,
+                    response_serializer=penstock_dot_v1_dot_rate__limiter__pb2.SettleResponse.SerializeToString,
             ),
             'Release': grpc.unary_unary_rpc_method_handler(
                     servicer.Release,
@@ -215,6 +235,33 @@ class RateLimiter(object):
             '/penstock.v1.RateLimiter/ShouldRateLimitBatch',
             penstock_dot_v1_dot_rate__limiter__pb2.ShouldRateLimitBatchRequest.SerializeToString,
             penstock_dot_v1_dot_rate__limiter__pb2.ShouldRateLimitBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Settle(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/penstock.v1.RateLimiter/Settle',
+            penstock_dot_v1_dot_rate__limiter__pb2.SettleRequest.SerializeToString,
+            penstock_dot_v1_dot_rate__limiter__pb2.SettleResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file penstock/v1/rate_limiter.proto.
  */
 export const file_penstock_v1_rate_limiter: GenFile = /*@__PURE__*/
-  fileDesc("Ch5wZW5zdG9jay92MS9yYXRlX2xpbWl0ZXIucHJvdG8SC3BlbnN0b2NrLnYxIvkBChZTaG91bGRSYXRlTGltaXRSZXF1ZXN0Eg4KBmRvbWFpbhgBIAEoCRILCgNrZXkYAiABKAkSCgoCaXAYAyABKAkSEAoIZW5kcG9pbnQYBCABKAkSEQoEY29zdBgFIAEoBEgAiAEBEkcKCmF0dHJpYnV0ZXMYBiADKAsyMy5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXF1ZXN0LkF0dHJpYnV0ZXNFbnRyeRIMCgRwZWVrGAcgASgIGjEKD0F0dHJpYnV0ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBQgcKBV9jb3N0IsoEChdTaG91bGRSYXRlTGltaXRSZXNwb25zZRIlCgd2ZXJkaWN0GAEgASgOMhQucGVuc3RvY2sudjEuVmVyZGljdBIMCgRydWxlGAIgASgJEg0KBWxpbWl0GAMgASgEEikKBnBlcmlvZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglyZW1haW5pbmcYBSABKBISLAoIcmVzZXRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KC3JldHJ5X2FmdGVyGAcgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWRlbGF5GAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWVycm9yGAkgASgJEg8KB21lc3NhZ2UYCiABKAkSQgoHaGVhZGVycxgLIAMoCzIxLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdFJlc3BvbnNlLkhlYWRlcnNFbnRyeRIQCghsZWFzZV9pZBgMIAEoCRIsCglsZWFzZV90dGwYDSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEYm9keRgOIAEoCRITCgtzaGFkb3dfcnVsZRgPIAEoCRIuCgpjaGFyZ2VkX2F0GBAgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBouCgxIZWFkZXJzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJUChtTaG91bGRSYXRlTGltaXRCYXRjaFJlcXVlc3QSNQoIcmVxdWVzdHMYASADKAsyIy5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXF1ZXN0IlcKHFNob3VsZFJhdGVMaW1pdEJhdGNoUmVzcG9uc2USNwoJcmVzcG9uc2VzGAEgAygLMiQucGVuc3RvY2sudjEuU2hvdWxkUmF0ZUxpbWl0UmVzcG9uc2UiIgoOUmVsZWFzZVJlcXVlc3QSEAoIbGVhc2VfaWQYASABKAkiIwoPUmVsZWFzZVJlc3BvbnNlEhAKCHJlbGVhc2VkGAEgASgIIiAKDFJlbmV3UmVxdWVzdBIQCghsZWFzZV9pZBgBIAEoCSJOCg1SZW5ld1Jlc3BvbnNlEg8KB3JlbmV3ZWQYASABKAgSLAoJbGVhc2VfdHRsGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItwBCg1SZXBvcnRSZXF1ZXN0Eg4KBmRvbWFpbhgBIAEoCRILCgNrZXkYAiABKAkSCgoCaXAYAyABKAkSEAoIZW5kcG9pbnQYBCABKAkSDgoGYW1vdW50GAUgASgEEj4KCmF0dHJpYnV0ZXMYBiADKAsyKi5wZW5zdG9jay52MS5SZXBvcnRSZXF1ZXN0LkF0dHJpYnV0ZXNFbnRyeRINCgVtZXRlchgHIAEoCRoxCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJhCg5SZXBvcnRSZXNwb25zZRIMCgRydWxlGAEgASgJEhEKCXJlbWFpbmluZxgCIAEoEhIuCgpjaGFyZ2VkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKMAgoNUmVmdW5kUmVxdWVzdBIOCgZkb21haW4YASABKAkSCwoDa2V5GAIgASgJEgoKAmlwGAMgASgJEhAKCGVuZHBvaW50GAQgASgJEg4KBmFtb3VudBgFIAEoBBI+CgphdHRyaWJ1dGVzGAYgAygLMioucGVuc3RvY2sudjEuUmVmdW5kUmVxdWVzdC5BdHRyaWJ1dGVzRW50cnkSDQoFbWV0ZXIYByABKAkSLgoKY2hhcmdlZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAaMQoPQXR0cmlidXRlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMQoOUmVmdW5kUmVzcG9uc2USDAoEcnVsZRgBIAEoCRIRCglyZW1haW5pbmcYAiABKBIqSQoHVmVyZGljdBIXChNWRVJESUNUX1VOU1BFQ0lGSUVEEAASEQoNVkVSRElDVF9BTExPVxABEhIKDlZFUkRJQ1RfUkVGVVNFEAIy5AMKC1JhdGVMaW1pdGVyElwKD1Nob3VsZFJhdGVMaW1pdBIjLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdFJlcXVlc3QaJC5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXNwb25zZRJrChRTaG91bGRSYXRlTGltaXRCYXRjaBIoLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdEJhdGNoUmVxdWVzdBopLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdEJhdGNoUmVzcG9uc2USRAoHUmVsZWFzZRIbLnBlbnN0b2NrLnYxLlJlbGVhc2VSZXF1ZXN0GhwucGVuc3RvY2sudjEuUmVsZWFzZVJlc3BvbnNlEj4KBVJlbmV3EhkucGVuc3RvY2sudjEuUmVuZXdSZXF1ZXN0GhoucGVuc3RvY2sudjEuUmVuZXdSZXNwb25zZRJBCgZSZXBvcnQSGi5wZW5zdG9jay52MS5SZXBvcnRSZXF1ZXN0GhsucGVuc3RvY2sudjEuUmVwb3J0UmVzcG9uc2USQQoGUmVmdW5kEhoucGVuc3RvY2sudjEuUmVmdW5kUmVxdWVzdBobLnBlbnN0b2NrLnYxLlJlZnVuZFJlc3BvbnNlQiEKC3BlbnN0b2NrLnYxQhBSYXRlTGltaXRlclByb3RvUAFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch5wZW5zdG9jay92MS9yYXRlX2xpbWl0ZXIucHJvdG8SC3BlbnN0b2NrLnYxIoADChZTaG91bGRSYXRlTGltaXRSZXF1ZXN0Eg4KBmRvbWFpbhgBIAEoCRILCgNrZXkYAiABKAkSCgoCaXAYAyABKAkSEAoIZW5kcG9pbnQYBCABKAkSEQoEY29zdBgFIAEoBEgAiAEBEkcKCmF0dHJpYnV0ZXMYBiADKAsyMy5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXF1ZXN0LkF0dHJpYnV0ZXNFbnRyeRIMCgRwZWVrGAcgASgIEkEKB3Jlc2VydmUYECADKAsyMC5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXF1ZXN0LlJlc2VydmVFbnRyeRISCgphbGxfbGltaXRzGAwgASgIGjEKD0F0dHJpYnV0ZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi4KDFJlc2VydmVFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBQgcKBV9jb3N0Io8GChdTaG91bGRSYXRlTGltaXRSZXNwb25zZRIlCgd2ZXJkaWN0GAEgASgOMhQucGVuc3RvY2sudjEuVmVyZGljdBIMCgRydWxlGAIgASgJEg0KBWxpbWl0GAMgASgEEikKBnBlcmlvZBgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglyZW1haW5pbmcYBSABKBISLAoIcmVzZXRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KC3JldHJ5X2FmdGVyGAcgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWRlbGF5GAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWVycm9yGAkgASgJEg8KB21lc3NhZ2UYCiABKAkSQgoHaGVhZGVycxgLIAMoCzIxLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdFJlc3BvbnNlLkhlYWRlcnNFbnRyeRIoCgZsaW1pdHMYFCADKAsyGC5wZW5zdG9jay52MS5MaW1pdFN0YXR1cxIQCghsZWFzZV9pZBgMIAEoCRIsCglsZWFzZV90dGwYDSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEYm9keRgOIAEoCRITCgtzaGFkb3dfcnVsZRgPIAEoCRIuCgpjaGFyZ2VkX2F0GBAgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRjb3N0GBEgASgEEkQKCHJlc2VydmVkGBggAygLMjIucGVuc3RvY2sudjEuU2hvdWxkUmF0ZUxpbWl0UmVzcG9uc2UuUmVzZXJ2ZWRFbnRyeRIUCgx3YW50c19zdGF0dXMYGSABKAgaLgoMSGVhZGVyc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLwoNUmVzZXJ2ZWRFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIpYBCgtMaW1pdFN0YXR1cxIMCgRydWxlGAEgASgJEg0KBWxpbWl0GAIgASgEEikKBnBlcmlvZBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglyZW1haW5pbmcYBCABKBISLAoIcmVzZXRfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIlQKG1Nob3VsZFJhdGVMaW1pdEJhdGNoUmVxdWVzdBI1CghyZXF1ZXN0cxgBIAMoCzIjLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdFJlcXVlc3QiVwocU2hvdWxkUmF0ZUxpbWl0QmF0Y2hSZXNwb25zZRI3CglyZXNwb25zZXMYASADKAsyJC5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXNwb25zZSKbAQoNU2V0dGxlUmVxdWVzdBIQCghsZWFzZV9pZBgBIAEoCRI4CgdhbW91bnRzGAIgAygLMicucGVuc3RvY2sudjEuU2V0dGxlUmVxdWVzdC5BbW91bnRzRW50cnkSDgoGc3RhdHVzGAMgASgNGi4KDEFtb3VudHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIl0KDlNldHRsZVJlc3BvbnNlEg8KB3NldHRsZWQYASABKAgSDAoEcnVsZRgCIAEoCRIRCglyZW1haW5pbmcYAyABKBISGQoRdW5yZXNlcnZlZF9tZXRlcnMYBCADKAkiIgoOUmVsZWFzZVJlcXVlc3QSEAoIbGVhc2VfaWQYASABKAkiIwoPUmVsZWFzZVJlc3BvbnNlEhAKCHJlbGVhc2VkGAEgASgIIiAKDFJlbmV3UmVxdWVzdBIQCghsZWFzZV9pZBgBIAEoCSJOCg1SZW5ld1Jlc3BvbnNlEg8KB3JlbmV3ZWQYASABKAgSLAoJbGVhc2VfdHRsGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItwBCg1SZXBvcnRSZXF1ZXN0Eg4KBmRvbWFpbhgBIAEoCRILCgNrZXkYAiABKAkSCgoCaXAYAyABKAkSEAoIZW5kcG9pbnQYBCABKAkSDgoGYW1vdW50GAUgASgEEj4KCmF0dHJpYnV0ZXMYBiADKAsyKi5wZW5zdG9jay52MS5SZXBvcnRSZXF1ZXN0LkF0dHJpYnV0ZXNFbnRyeRINCgVtZXRlchgHIAEoCRoxCg9BdHRyaWJ1dGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJhCg5SZXBvcnRSZXNwb25zZRIMCgRydWxlGAEgASgJEhEKCXJlbWFpbmluZxgCIAEoEhIuCgpjaGFyZ2VkX2F0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCKMAgoNUmVmdW5kUmVxdWVzdBIOCgZkb21haW4YASABKAkSCwoDa2V5GAIgASgJEgoKAmlwGAMgASgJEhAKCGVuZHBvaW50GAQgASgJEg4KBmFtb3VudBgFIAEoBBI+CgphdHRyaWJ1dGVzGAYgAygLMioucGVuc3RvY2sudjEuUmVmdW5kUmVxdWVzdC5BdHRyaWJ1dGVzRW50cnkSDQoFbWV0ZXIYByABKAkSLgoKY2hhcmdlZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAaMQoPQXR0cmlidXRlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMQoOUmVmdW5kUmVzcG9uc2USDAoEcnVsZRgBIAEoCRIRCglyZW1haW5pbmcYAiABKBIqSQoHVmVyZGljdBIXChNWRVJESUNUX1VOU1BFQ0lGSUVEEAASEQoNVkVSRElDVF9BTExPVxABEhIKDlZFUkRJQ1RfUkVGVVNFEAIypwQKC1JhdGVMaW1pdGVyElwKD1Nob3VsZFJhdGVMaW1pdBIjLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdFJlcXVlc3QaJC5wZW5zdG9jay52MS5TaG91bGRSYXRlTGltaXRSZXNwb25zZRJrChRTaG91bGRSYXRlTGltaXRCYXRjaBIoLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdEJhdGNoUmVxdWVzdBopLnBlbnN0b2NrLnYxLlNob3VsZFJhdGVMaW1pdEJhdGNoUmVzcG9uc2USQQoGU2V0dGxlEhoucGVuc3RvY2sudjEuU2V0dGxlUmVxdWVzdBobLnBlbnN0b2NrLnYxLlNldHRsZVJlc3BvbnNlEkQKB1JlbGVhc2USGy5wZW5zdG9jay52MS5SZWxlYXNlUmVxdWVzdBocLnBlbnN0b2NrLnYxLlJlbGVhc2VSZXNwb25zZRI+CgVSZW5ldxIZLnBlbnN0b2NrLnYxLlJlbmV3UmVxdWVzdBoaLnBlbnN0b2NrLnYxLlJlbmV3UmVzcG9uc2USQQoGUmVwb3J0EhoucGVuc3RvY2sudjEuUmVwb3J0UmVxdWVzdBobLnBlbnN0b2NrLnYxLlJlcG9ydFJlc3BvbnNlEkEKBlJlZnVuZBIaLnBlbnN0b2NrLnYxLlJlZnVuZFJlcXVlc3QaGy5wZW5zdG9jay52MS5SZWZ1bmRSZXNwb25zZUIhCgtwZW5zdG9jay52MUIQUmF0ZUxpbWl0ZXJQcm90b1ABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * One call to be decided.
@@ -49,7 +49,8 @@ export type ShouldRateLimitRequest = Message<"penstock.v1.ShouldRateLimitRequest
   endpoint: string;
 
   /**
-   * Units to charge. Unset means 1; 0 only looks.
+   * Units to charge. Unset means the policy's price, which is 1 unless it has
+   * `costs`; 0 only looks.
    *
    * @generated from field: optional uint64 cost = 5;
    */
@@ -68,6 +69,21 @@ export type ShouldRateLimitRequest = Message<"penstock.v1.ShouldRateLimitRequest
    * @generated from field: bool peek = 7;
    */
   peek: boolean;
+
+  /**
+   * This call's own estimates, by meter, in place of the rules' `reserve`. An
+   * estimate of 0 counts as 1.
+   *
+   * @generated from field: map<string, uint64> reserve = 16;
+   */
+  reserve: { [key: string]: bigint };
+
+  /**
+   * Asks for `limits` in the answer. With `peek`, that is a usage page.
+   *
+   * @generated from field: bool all_limits = 12;
+   */
+  allLimits: boolean;
 };
 
 /**
@@ -156,21 +172,29 @@ export type ShouldRateLimitResponse = Message<"penstock.v1.ShouldRateLimitRespon
   message: string;
 
   /**
-   * The X-RateLimit and Retry-After headers for the end client.
+   * The headers for the end client, as the policy chooses them.
    *
    * @generated from field: map<string, string> headers = 11;
    */
   headers: { [key: string]: string };
 
   /**
-   * Set if the call took concurrency slots. Pass it to Renew and Release.
+   * With `all_limits`, every enforced limit that applies, in file order.
+   *
+   * @generated from field: repeated penstock.v1.LimitStatus limits = 20;
+   */
+  limits: LimitStatus[];
+
+  /**
+   * Set if the call holds slots, estimates or units that await its status. Pass
+   * it to Settle when the call ends, however it ends.
    *
    * @generated from field: string lease_id = 12;
    */
   leaseId: string;
 
   /**
-   * How long the lease lasts unless it is renewed.
+   * How long the lease lasts. Renew it before then if the call still runs.
    *
    * @generated from field: google.protobuf.Duration lease_ttl = 13;
    */
@@ -196,6 +220,28 @@ export type ShouldRateLimitResponse = Message<"penstock.v1.ShouldRateLimitRespon
    * @generated from field: google.protobuf.Timestamp charged_at = 16;
    */
   chargedAt?: Timestamp | undefined;
+
+  /**
+   * The call's own cost, or else its price: the amount to pass to Refund.
+   *
+   * @generated from field: uint64 cost = 17;
+   */
+  cost: bigint;
+
+  /**
+   * The estimates that were charged, by meter. Give Settle the real amounts of
+   * these meters, and Report those of any other.
+   *
+   * @generated from field: map<string, uint64> reserved = 24;
+   */
+  reserved: { [key: string]: bigint };
+
+  /**
+   * Whether a rule counts this call by its status, which Settle should be given.
+   *
+   * @generated from field: bool wants_status = 25;
+   */
+  wantsStatus: boolean;
 };
 
 /**
@@ -204,6 +250,55 @@ export type ShouldRateLimitResponse = Message<"penstock.v1.ShouldRateLimitRespon
  */
 export const ShouldRateLimitResponseSchema: GenMessage<ShouldRateLimitResponse> = /*@__PURE__*/
   messageDesc(file_penstock_v1_rate_limiter, 1);
+
+/**
+ * One limit, as a call left it.
+ *
+ * @generated from message penstock.v1.LimitStatus
+ */
+export type LimitStatus = Message<"penstock.v1.LimitStatus"> & {
+  /**
+   * The name of its rule. A rule with several limits appears once for each.
+   *
+   * @generated from field: string rule = 1;
+   */
+  rule: string;
+
+  /**
+   * Units per period, or slots.
+   *
+   * @generated from field: uint64 limit = 2;
+   */
+  limit: bigint;
+
+  /**
+   * Absent for a concurrency limit. A month is 30 days here, and a year 365.
+   *
+   * @generated from field: google.protobuf.Duration period = 3;
+   */
+  period?: Duration | undefined;
+
+  /**
+   * Whole units left. Negative in an overdraft.
+   *
+   * @generated from field: sint64 remaining = 4;
+   */
+  remaining: bigint;
+
+  /**
+   * When the limit is full again.
+   *
+   * @generated from field: google.protobuf.Timestamp reset_at = 5;
+   */
+  resetAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message penstock.v1.LimitStatus.
+ * Use `create(LimitStatusSchema)` to create a new message.
+ */
+export const LimitStatusSchema: GenMessage<LimitStatus> = /*@__PURE__*/
+  messageDesc(file_penstock_v1_rate_limiter, 2);
 
 /**
  * Many calls in one round trip.
@@ -224,7 +319,7 @@ export type ShouldRateLimitBatchRequest = Message<"penstock.v1.ShouldRateLimitBa
  * Use `create(ShouldRateLimitBatchRequestSchema)` to create a new message.
  */
 export const ShouldRateLimitBatchRequestSchema: GenMessage<ShouldRateLimitBatchRequest> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 2);
+  messageDesc(file_penstock_v1_rate_limiter, 3);
 
 /**
  * The answers to a batch.
@@ -245,7 +340,86 @@ export type ShouldRateLimitBatchResponse = Message<"penstock.v1.ShouldRateLimitB
  * Use `create(ShouldRateLimitBatchResponseSchema)` to create a new message.
  */
 export const ShouldRateLimitBatchResponseSchema: GenMessage<ShouldRateLimitBatchResponse> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 3);
+  messageDesc(file_penstock_v1_rate_limiter, 4);
+
+/**
+ * How a call ended.
+ *
+ * @generated from message penstock.v1.SettleRequest
+ */
+export type SettleRequest = Message<"penstock.v1.SettleRequest"> & {
+  /**
+   * From ShouldRateLimitResponse.
+   *
+   * @generated from field: string lease_id = 1;
+   */
+  leaseId: string;
+
+  /**
+   * The real amounts, by meter. Where one is missing, the estimate stays charged.
+   *
+   * @generated from field: map<string, uint64> amounts = 2;
+   */
+  amounts: { [key: string]: bigint };
+
+  /**
+   * The HTTP status of the call's answer, from 100 to 599. With 0, which means
+   * none, the call stays counted.
+   *
+   * @generated from field: uint32 status = 3;
+   */
+  status: number;
+};
+
+/**
+ * Describes the message penstock.v1.SettleRequest.
+ * Use `create(SettleRequestSchema)` to create a new message.
+ */
+export const SettleRequestSchema: GenMessage<SettleRequest> = /*@__PURE__*/
+  messageDesc(file_penstock_v1_rate_limiter, 5);
+
+/**
+ * What Settle did.
+ *
+ * @generated from message penstock.v1.SettleResponse
+ */
+export type SettleResponse = Message<"penstock.v1.SettleResponse"> & {
+  /**
+   * False if the lease held nothing any more.
+   *
+   * @generated from field: bool settled = 1;
+   */
+  settled: boolean;
+
+  /**
+   * The settled rule with the least remaining. With none, it is empty.
+   *
+   * @generated from field: string rule = 2;
+   */
+  rule: string;
+
+  /**
+   * Whole units left. Negative past the limit.
+   *
+   * @generated from field: sint64 remaining = 3;
+   */
+  remaining: bigint;
+
+  /**
+   * The meters in `amounts` for which the lease has no estimate. They were not
+   * charged: use Report.
+   *
+   * @generated from field: repeated string unreserved_meters = 4;
+   */
+  unreservedMeters: string[];
+};
+
+/**
+ * Describes the message penstock.v1.SettleResponse.
+ * Use `create(SettleResponseSchema)` to create a new message.
+ */
+export const SettleResponseSchema: GenMessage<SettleResponse> = /*@__PURE__*/
+  messageDesc(file_penstock_v1_rate_limiter, 6);
 
 /**
  * A lease to end.
@@ -266,7 +440,7 @@ export type ReleaseRequest = Message<"penstock.v1.ReleaseRequest"> & {
  * Use `create(ReleaseRequestSchema)` to create a new message.
  */
 export const ReleaseRequestSchema: GenMessage<ReleaseRequest> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 4);
+  messageDesc(file_penstock_v1_rate_limiter, 7);
 
 /**
  * What Release did.
@@ -287,7 +461,7 @@ export type ReleaseResponse = Message<"penstock.v1.ReleaseResponse"> & {
  * Use `create(ReleaseResponseSchema)` to create a new message.
  */
 export const ReleaseResponseSchema: GenMessage<ReleaseResponse> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 5);
+  messageDesc(file_penstock_v1_rate_limiter, 8);
 
 /**
  * A lease to extend.
@@ -308,7 +482,7 @@ export type RenewRequest = Message<"penstock.v1.RenewRequest"> & {
  * Use `create(RenewRequestSchema)` to create a new message.
  */
 export const RenewRequestSchema: GenMessage<RenewRequest> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 6);
+  messageDesc(file_penstock_v1_rate_limiter, 9);
 
 /**
  * What Renew did.
@@ -336,7 +510,7 @@ export type RenewResponse = Message<"penstock.v1.RenewResponse"> & {
  * Use `create(RenewResponseSchema)` to create a new message.
  */
 export const RenewResponseSchema: GenMessage<RenewResponse> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 7);
+  messageDesc(file_penstock_v1_rate_limiter, 10);
 
 /**
  * The cost of a finished call. Fields 1 to 4 and 6 are as it was asked.
@@ -399,7 +573,7 @@ export type ReportRequest = Message<"penstock.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 8);
+  messageDesc(file_penstock_v1_rate_limiter, 11);
 
 /**
  * The meter's rule with the least remaining. For a caller that is exempt or
@@ -435,7 +609,7 @@ export type ReportResponse = Message<"penstock.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 9);
+  messageDesc(file_penstock_v1_rate_limiter, 12);
 
 /**
  * A charge to take back. Fields 1 to 4 and 6 are as the call was asked.
@@ -507,7 +681,7 @@ export type RefundRequest = Message<"penstock.v1.RefundRequest"> & {
  * Use `create(RefundRequestSchema)` to create a new message.
  */
 export const RefundRequestSchema: GenMessage<RefundRequest> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 10);
+  messageDesc(file_penstock_v1_rate_limiter, 13);
 
 /**
  * The refunded rule with the least remaining. With none, `rule` is empty.
@@ -535,7 +709,7 @@ export type RefundResponse = Message<"penstock.v1.RefundResponse"> & {
  * Use `create(RefundResponseSchema)` to create a new message.
  */
 export const RefundResponseSchema: GenMessage<RefundResponse> = /*@__PURE__*/
-  messageDesc(file_penstock_v1_rate_limiter, 11);
+  messageDesc(file_penstock_v1_rate_limiter, 14);
 
 /**
  * Whether a call may go ahead.
@@ -602,7 +776,20 @@ export const RateLimiter: GenService<{
     output: typeof ShouldRateLimitBatchResponseSchema;
   },
   /**
-   * Frees the slots of a lease. An unknown or expired lease is no error.
+   * Ends a lease: replaces each estimate by the real amount, counts the call or
+   * not by its status, and frees the slots. A second one does nothing, so it is
+   * safe to retry. An unknown lease is no error.
+   *
+   * @generated from rpc penstock.v1.RateLimiter.Settle
+   */
+  settle: {
+    methodKind: "unary";
+    input: typeof SettleRequestSchema;
+    output: typeof SettleResponseSchema;
+  },
+  /**
+   * Settles a lease with no amounts and no status: its slots are freed, and its
+   * estimates stay charged. An unknown or expired lease is no error.
    *
    * @generated from rpc penstock.v1.RateLimiter.Release
    */
@@ -612,7 +799,7 @@ export const RateLimiter: GenService<{
     output: typeof ReleaseResponseSchema;
   },
   /**
-   * Holds the slots of a lease for another full term.
+   * Keeps a lease open for another full term.
    *
    * @generated from rpc penstock.v1.RateLimiter.Renew
    */
