@@ -48,6 +48,7 @@ std::optional<SavedFleet> Parse(std::string_view body) {
   read(fleet.sent_beat);
   read(fleet.answered_beat);
   read(fleet.joined_at);
+  read(fleet.in_outage);
   while (input && !(input >> std::ws).eof()) {
     UnsentCharge& unsent = fleet.unsent.emplace_back(UnsentCharge{.charge = {.vote = Vote::kNone}});
     VisitNumbers(unsent, read);
@@ -79,7 +80,7 @@ absl::StatusOr<SavedFleet> LoadFleet(const StateDir& directory) {
 absl::Status SaveFleet(const StateDir& directory, const SavedFleet& fleet) {
   std::string body =
       absl::StrJoin({NumberOf(fleet.instance), NumberOf(fleet.instances), fleet.sent_beat,
-                     fleet.answered_beat, NumberOf(fleet.joined_at)},
+                     fleet.answered_beat, NumberOf(fleet.joined_at), NumberOf(fleet.in_outage)},
                     " ");
   for (const UnsentCharge& unsent : fleet.unsent) {
     std::string_view separator = "\n";

@@ -1,6 +1,7 @@
 #include "service/store/fleet/fleet.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "absl/random/random.h"
@@ -21,6 +22,7 @@ Fleet::Fleet(MemoryStore& memory, const Clock& clock, Micros timeout, SavedFleet
       loaded_(std::move(saved.unsent)),
       loaded_beat_(saved.sent_beat) {
   shares_.set_instances(saved.instances);
+  if (saved.in_outage) away_at = started_at_.steady;
   if (memory.stats().buckets == 0) return;
   copies_.ExpectLowerings();
   estimates_.ExpectSome();
@@ -35,6 +37,7 @@ SavedFleet Fleet::Save() const {
                       .sent_beat = sent_beat_,
                       .answered_beat = answered_beat_,
                       .joined_at = joined_at,
+                      .in_outage = away_at.load() > clock_.Now().steady - std::chrono::seconds(1),
                       .unsent = loaded_};
   saved.unsent.insert(saved.unsent.end(), queued_.begin(), queued_.end());
   return saved;

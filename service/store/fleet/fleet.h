@@ -36,6 +36,8 @@ struct SavedFleet {
   int64_t answered_beat = 0;
   // If set, the store has yet to hear of some use from before this wall time, when it was added.
   Micros joined_at{};
+  // Whether the store was away within a second before this was saved.
+  bool in_outage = false;
   std::vector<UnsentCharge> unsent;
 };
 
@@ -88,6 +90,8 @@ class Fleet {
   std::atomic<int64_t> unlisted_use = 0;
   // See SavedFleet.
   std::atomic<Micros> joined_at;
+  // The steady time at which the store was last away. It is the start, if the last run ended so.
+  std::atomic<Micros> away_at = Micros::min();
 
  private:
   MemoryStore& memory_;

@@ -12,11 +12,16 @@ FleetStore::FleetStore(RemoteStore& store, Fleet& fleet, const Clock& timers, Op
       fallback_(unsent_, store, fleet, lanes_, options.on_failure, std::move(callbacks)),
       splitter_(fleet.memory(), fallback_, store),
       refusals_(splitter_, unsent_, fleet) {
+  // The other instances may not yet have told the store what they admitted in that outage.
+  if (fleet.away_at.load() >= fleet.started_at().steady) {
+    for (size_t lane = 0; lane < RemoteStore::kMaxLanes; ++lane) lanes_.OnDown(lane);
+  }
   if (options.repairs) repair_.emplace(store, unsent_, fleet, lanes_);
 }
 
 bool FleetStore::Tick() {
   const bool all_open = lanes_.Check();
+  if (!all_open) fleet_.away_at = fleet_.clock().Now().steady;
   unsent_.SendSome();
   refusals_.Sweep();
   if (repair_) repair_->Tick();
