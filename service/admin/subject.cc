@@ -13,22 +13,23 @@
 namespace penstock {
 namespace {
 
-std::set<Digest> KeysLabelled(const Domain& domain, std::string_view wanted) {
+std::set<Digest> KeysLabelled(const ResolvedSubject& in, std::string_view wanted) {
   std::set<Digest> keys;
-  domain.ForEachKey([&](const Digest& key, std::string_view label) {
+  in.domain->ForEachKey(in.overrides(), [&](const Digest& key, std::string_view label) {
     if (label == wanted) keys.insert(key);
   });
   return keys;
 }
 
-std::set<Digest> KeysFingerprinted(const Domain& domain, std::string_view wanted, SeenKeys seen) {
+std::set<Digest> KeysFingerprinted(const ResolvedSubject& in, std::string_view wanted,
+                                   SeenKeys seen) {
   const TypedFingerprint fingerprint(wanted);
   std::set<Digest> keys;
   const auto consider = [&](const Digest& key, std::string_view /*label*/) {
     if (fingerprint.Names(key)) keys.insert(key);
   };
-  domain.ForEachKey(consider);
-  for (const Digest& key : seen(domain.name)) consider(key, "");
+  in.domain->ForEachKey(in.overrides(), consider);
+  for (const Digest& key : seen(in.domain->name)) consider(key, "");
   return keys;
 }
 
@@ -42,11 +43,11 @@ absl::StatusOr<Digest> TheOnly(const std::set<Digest>& keys, std::string_view wh
 
 // Any text is some key, so a label or a fingerprint given as one would quietly
 // act on nobody.
-absl::StatusOr<Digest> KeyAsGiven(const Domain& domain, std::string_view text, SeenKeys seen) {
+absl::StatusOr<Digest> KeyAsGiven(const ResolvedSubject& in, std::string_view text, SeenKeys seen) {
   absl::StatusOr<Digest> key = ParseKey(text);
-  if (!key.ok() || domain.Describe(*key).listed) return key;
-  const bool is_label = !KeysLabelled(domain, text).empty();
-  if (!is_label && KeysFingerprinted(domain, text, seen).empty()) return key;
+  if (!key.ok() || in.domain->Describe(*key, in.overrides()).listed) return key;
+  const bool is_label = !KeysLabelled(in, text).empty();
+  if (!is_label && KeysFingerprinted(in, text, seen).empty()) return key;
   return absl::InvalidArgumentError(absl::StrCat("that is the ", is_label ? "label" : "fingerprint",
                                                  " of a key, not a key; give it as such"));
 }
@@ -70,11 +71,11 @@ absl::Status ResolveCall(const v1::Subject& subject, SeenKeys seen, ResolvedSubj
 
   absl::StatusOr<Digest> key;
   if (!subject.key().empty()) {
-    key = KeyAsGiven(domain, subject.key(), seen);
+    key = KeyAsGiven(resolved, subject.key(), seen);
   } else if (!subject.label().empty()) {
-    key = TheOnly(KeysLabelled(domain, subject.label()), "label");
+    key = TheOnly(KeysLabelled(resolved, subject.label()), "label");
   } else if (!subject.fingerprint().empty()) {
-    key = TheOnly(KeysFingerprinted(domain, subject.fingerprint(), seen), "fingerprint");
+    key = TheOnly(KeysFingerprinted(resolved, subject.fingerprint(), seen), "fingerprint");
   } else {
     return absl::OkStatus();
   }

@@ -59,3 +59,8 @@ cc_library(
     hdrs = ["files.h"],
     deps = ["@deps//:absl"],
 )
+
+cc_library(
+    name = "shared_text",
+    hdrs = ["shared_text.h"],
+)

@@ -58,3 +58,21 @@ cc_library(
         "@deps//:absl",
     ],
 )
+
+cc_library(
+    name = "key_table",
+    srcs = [
+        "key_page.cc",
+        "key_table.cc",
+    ],
+    hdrs = [
+        "key_page.h",
+        "key_table.h",
+    ],
+    deps = [
+        "//service/algorithms:limit",
+        "//service/base:digest",
+        "//service/base:shared_text",
+        "@deps//:absl",
+    ],
+)

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/numeric/bits.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -69,6 +71,20 @@ std::optional<Network> Network::Parse(std::string_view text) {
   if (length < 0 || length > most) return std::nullopt;
   length += Address::kBits - most;
   return Network{.first = address->Prefix(length), .length = length};
+}
+
+std::string Address::ToString() const {
+  const std::array bytes = {absl::byteswap(absl::Uint128High64(bits)),
+                            absl::byteswap(absl::Uint128Low64(bits))};
+  const in_addr v4 = {htonl(static_cast<uint32_t>(bits))};
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  return is_v4() ? inet_ntop(AF_INET, &v4, text.data(), text.size())
+                 : inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
+}
+
+std::string Network::ToString() const {
+  return absl::StrCat(first.ToString(), "/",
+                      first.is_v4() ? length - (Address::kBits - kV4Bits) : length);
 }
 
 absl::StatusOr<Network> ParseNat64Prefix(std::string_view text) {

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
@@ -24,6 +26,8 @@ struct Address {
   static std::optional<Address> Parse(std::string_view text);
 
   bool is_v4() const { return bits >> 32 == 0xffff; }
+
+  std::string ToString() const;
 
   // Returns the address with all but the first `length` bits cleared.
   Address Prefix(int length) const {
@@ -49,7 +53,15 @@ struct Network {
     return address.Prefix(length) == first && address.is_v4() == first.is_v4();
   }
 
+  // Returns "10.0.0.0/8" or "2001:db8::/32".
+  std::string ToString() const;
+
   friend auto operator<=>(const Network&, const Network&) = default;
+
+  template <typename State>
+  friend State AbslHashValue(State state, const Network& network) {
+    return State::combine(std::move(state), network.first.bits, network.length);
+  }
 };
 
 // 64:ff9b::/96.

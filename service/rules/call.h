@@ -75,14 +75,15 @@ struct Caller {
   BillingAnchor billing_anchor;
   // The plan's named limits, in the order of the policy's names.
   std::span<const NamedLimit> named_limits;
-  // Named limits that take the place of the plan's, in any order.
+  // Named limits that take the place of the plan's, in any order: the key's, then its workspace's.
   std::span<const NamedLimit> own_named_limits;
+  std::span<const NamedLimit> workspace_named_limits;
   // For a caller with no key, its address as 128 bits: IPv4 in mapped form, IPv6 cut to its prefix.
   // Otherwise zero.
   Digest address;
-  // Whether the key is in the policy's `keys`.
+  // Whether the key is in the policy's `keys` or in the key table.
   bool listed = false;
-  // Whether an override of the key is in force.
+  // Whether an override of the key or its workspace is in force.
   bool overridden = false;
   bool banned = false;
   // Whether the call has several different keys. Such a call is refused.

@@ -46,6 +46,7 @@ cc_library(
         "//service/base:digest",
         "//service/base:time",
         "//service/rules",
+        "//service/rules:key_table",
         "//service/rules:limit_syntax",
         "//service/rules:spelling",
         "@deps//:absl",

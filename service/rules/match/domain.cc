@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "service/rules/api_key.h"
+#include "service/rules/key_table.h"
 #include "service/rules/limit_syntax.h"
 
 namespace penstock {
@@ -39,12 +40,22 @@ Caller Domain::Identify(const Call& call, const KeyOverrides* overrides, const C
   return policy ? policy->Identify(call, overrides, clock) : Caller();
 }
 
-Caller Domain::Describe(const Digest& key) const {
-  return Identify({.key_digest = key}, nullptr, SystemClock());
+Caller Domain::Describe(const Digest& key, const KeyOverrides* overrides) const {
+  return Identify({.key_digest = key}, overrides, SystemClock());
 }
 
-void Domain::ForEachKey(absl::FunctionRef<void(const Digest&, std::string_view)> visit) const {
-  if (policy) policy->ForEachKey(visit);
+void Domain::ForEachKey(const KeyOverrides* overrides,
+                        absl::FunctionRef<void(const Digest&, std::string_view)> visit) const {
+  if (!policy) return;
+  const KeyTable* table = overrides != nullptr ? overrides->table.get() : nullptr;
+  if (table == nullptr) return policy->ForEachKey(visit);
+  policy->ForEachKey([&](const Digest& key, std::string_view label) {
+    if (!table->Find(key)) visit(key, label);
+  });
+  table->ForEach([&](const KeyRow& row) {
+    visit(row.key, row.label.empty() ? Describe(row.key).label : row.label);
+    return true;
+  });
 }
 
 std::vector<RuleExplanation> Domain::Explain(const Call& call, const KeyOverrides* overrides,

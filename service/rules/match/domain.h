@@ -40,11 +40,13 @@ struct Domain {
   // Returns whose call this is, or nobody if the domain knows no keys. `overrides` may be null.
   Caller Identify(const Call& call, const KeyOverrides* overrides, const Clock& clock) const;
 
-  // Returns what the rules say of a key, with no override.
-  Caller Describe(const Digest& key) const;
+  // Returns what is known of a key. Without `overrides`, that is what the rules say.
+  Caller Describe(const Digest& key, const KeyOverrides* overrides = nullptr) const;
 
-  // Visits each listed key, in no set order.
-  void ForEachKey(absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const;
+  // Visits each key of the file and of the key table once, in no set order. `overrides` may be
+  // null.
+  void ForEachKey(const KeyOverrides* overrides,
+                  absl::FunctionRef<void(const Digest&, std::string_view label)> visit) const;
 
   // Says why each rule applies to `call` or not. A descriptor's entries are `call.attributes`.
   std::vector<RuleExplanation> Explain(const Call& call, const KeyOverrides* overrides,

@@ -80,6 +80,11 @@ class Policy {
   // Returns the caller of `call`, however its key is spelt. Leaves out Caller::address.
   Caller Identify(const Call& call, const KeyOverrides* overrides, const Clock& clock) const;
 
+  // Returns the narrowest range with an override in force that holds the call's address, if any.
+  const OverrideMap<Network>::value_type* OverriddenRange(const Call& call,
+                                                          const KeyOverrides& overrides,
+                                                          const Clock& clock) const;
+
   // Returns the caller that has this key, or no key.
   Caller Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
                   const Clock& clock) const;

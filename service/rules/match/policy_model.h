@@ -52,10 +52,12 @@ struct PolicyRule : Rule {
   std::span<const Limit> LimitsFor(const Caller& caller) const {
     if (!follows_plan) return limits;
     if (plan_limit.empty()) return caller.limits;
-    for (const NamedLimit& own : caller.own_named_limits) {
-      // A reload may have changed the name from rates to slots, or back.
-      const bool fits = own.limits.empty() || IsSlot(own.limits.front()) == !limits.empty();
-      if (own.name == plan_limit && fits) return own.limits;
+    for (const auto overridden : {caller.own_named_limits, caller.workspace_named_limits}) {
+      for (const NamedLimit& own : overridden) {
+        // A reload may have changed the name from rates to slots, or back.
+        const bool fits = own.limits.empty() || IsSlot(own.limits.front()) == !limits.empty();
+        if (own.name == plan_limit && fits) return own.limits;
+      }
     }
     return caller.named_limits[plan_limit_place].limits;
   }
