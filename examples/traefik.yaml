@@ -6,18 +6,23 @@ http:
   routers:
     api:
       rule: PathPrefix(`/`)
-      middlewares: [penstock]
+      # Whatever authenticates the caller and sets the trusted headers goes between these two.
+      middlewares: [remove-trusted, penstock]
       service: api
 
   middlewares:
+    # A client must not set the headers that the policy names under `trust`.
+    remove-trusted:
+      headers:
+        customRequestHeaders: {X-Plan: "", X-Workspace: "", X-Billing-Anchor: ""}
     penstock:
       forwardAuth:
         # "api" is the policy's domain.
         address: http://127.0.0.1:8080/auth/api
         # Traefik itself then says whose request it is, whatever X-Forwarded headers it came with.
         trustForwardHeader: false
-        # The policy's key_header. No other header of the client's reaches Penstock.
-        authRequestHeaders: [Authorization]
+        # The policy's key_header and trusted headers. No other header reaches Penstock.
+        authRequestHeaders: [Authorization, X-Plan, X-Workspace, X-Billing-Anchor]
         # Traefik gives the headers of a 200 to the API, which can copy them to its response.
         authResponseHeaders: [X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset]
         maxResponseBodySize: 65536

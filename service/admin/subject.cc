@@ -122,6 +122,8 @@ v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
   identity.set_label(caller.label);
   identity.set_plan(caller.plan);
   identity.set_workspace(caller.workspace);
+  if (!caller.plan.empty()) identity.set_plan_source(SourceName(caller.plan_source));
+  if (!caller.workspace.empty()) identity.set_workspace_source(SourceName(caller.workspace_source));
   identity.set_listed(caller.listed);
   return identity;
 }
@@ -129,6 +131,9 @@ v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
 v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock) {
   v1::ExplainResponse response;
   *response.mutable_identity() = Identify(subject, clock);
+  if (const auto price = subject.domain->Price(subject.call(), subject.overrides(), clock)) {
+    response.set_cost(*price);
+  }
   for (const RuleExplanation& each :
        subject.domain->Explain(subject.call(), subject.overrides(), clock)) {
     v1::ExplainResponse::Rule& described = *response.add_rules();

@@ -56,6 +56,7 @@ std::span<const DescriptorRequest> DescriptorReader::Read(const EnvoyRequest& re
     read->has_own_cost = descriptor.has_hits_addend();
     read->cost =
         read->has_own_cost ? descriptor.hits_addend().value() : std::max(request.hits_addend(), 1U);
+    read->priced = !read->has_own_cost && request.hits_addend() == 0;
     read->refund = descriptor.is_negative_hits();
     read->limit.reset();
     if (descriptor.has_limit()) read->limit = OwnLimit(descriptor.limit());

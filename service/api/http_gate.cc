@@ -93,6 +93,17 @@ void HttpGate::Decide(HttpExchange& exchange, std::string_view domain_name, Poli
   if (!key) return RefuseAmbiguous(exchange, "key");
   request.call.key = *key;
   request.call.key_from_header = true;
+  request.priced = true;
+  absl::InlinedVector<Attribute, 4> attributes;
+  // A client calls the sandbox directly, so no proxy vouches for its headers.
+  if (!request.sandbox) {
+    for (const auto& [attribute, header] : Matcher::TrustedHeaders(**domain)) {
+      const auto value = AgreedValue(exchange, {header});
+      if (!value) return RefuseAmbiguous(exchange, "caller's attributes");
+      attributes.push_back({.name = attribute, .value = *value});
+    }
+  }
+  request.call.attributes = attributes;
   request.max_delay = std::min(exchange.max_hold(), kLongestHold);
 
   ChargesBatch& batch = limiter_.NewBatch();

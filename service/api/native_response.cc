@@ -54,6 +54,7 @@ void WriteResponse(std::span<const Decision> decisions, v1::ShouldRateLimitRespo
   }
   if (verdict.delay > Micros::zero()) SetTime(verdict.delay, *response.mutable_delay());
   if (decision.charged()) SetTime(decision.result.decided_at, *response.mutable_charged_at());
+  response.set_cost(decision.charges.cost);
   if (const Grant* grant = GrantMade(decision)) {
     response.set_lease_id(LeaseId(*grant));
     SetTime(GrantTerm(decision), *response.mutable_lease_ttl());

@@ -25,6 +25,7 @@ class NativeReader {
     return MatchCall(question,
                      {.purpose = question.peek() ? Purpose::kPeek : Purpose::kCall,
                       .cost = question.has_cost() ? question.cost() : 1,
+                      .priced = !question.has_cost(),
                       .grant_name = static_cast<int64_t>(random_() % kLeaseRange)},
                      batch);
   }

@@ -1,5 +1,6 @@
 // Matches a request that says who calls what against a policy.
 
+#include <algorithm>
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -39,6 +40,29 @@ std::optional<Action> ActionOf(Purpose purpose, std::string_view meter, const Ru
   return std::nullopt;
 }
 
+// Returns what the request takes from one of a rule's limits, or gives back to it.
+uint64_t CostTo(const Rule& rule, const Limit& limit, const PolicyRequest& request,
+                const Charges& charges) {
+  if (!IsQuestion(charges.purpose)) {
+    // A rule with a cost of its own was paid only that.
+    const bool is_capped = charges.purpose == Purpose::kRefund && rule.cost;
+    return is_capped ? std::min(*rule.cost, request.cost) : request.cost;
+  }
+  // A meter needs only to be above zero, and a call whose price is 0 still takes a slot.
+  if (!rule.meter.empty() || IsSlot(limit)) return 1;
+  if (rule.cost) return *rule.cost;
+  // A look with a cost of 0 asks about one unit.
+  return request.priced ? charges.cost : std::max<uint64_t>(charges.cost, 1);
+}
+
+// Copies the caller into `charges`, which outlive the request.
+void KeepCaller(const Caller& caller, Charges& charges) {
+  Caller& kept = charges.caller.emplace(caller);
+  if (caller.workspace_source != Source::kCaller) return;
+  charges.vouched_workspace.assign(caller.workspace.begin(), caller.workspace.end());
+  kept.workspace = {charges.vouched_workspace.data(), charges.vouched_workspace.size()};
+}
+
 void AddCharge(const PolicyRequest& request, const AppliedLimit& applied, Charges& charges) {
   const Rule& rule = *applied.rule;
   const bool is_held = NeedsGrant(*applied.limit);
@@ -50,10 +74,9 @@ void AddCharge(const PolicyRequest& request, const AppliedLimit& applied, Charge
   const std::optional<Action> action = ActionOf(charges.purpose, request.meter, rule, is_held);
   if (!action) return;
 
-  Charge& charge = charges.Add(rule, *applied.limit, applied.bucket, request.cost);
+  Charge& charge = charges.Add(rule, *applied.limit, applied.bucket,
+                               CostTo(rule, *applied.limit, request, charges));
   charge.action = *action;
-  // A meter needs only to be above zero, and a look asks about at least one unit.
-  if (*action == Action::kLook && (charge.cost == 0 || !rule.meter.empty())) charge.cost = 1;
   charge.max_delay = request.max_delay;
   charge.group_size = applied.group_size;
   charge.at = request.charged_at;
@@ -91,11 +114,12 @@ absl::Status Matcher::Match(const Domain& domain, const PolicyRequest& request, 
   Begin(only_looks ? Purpose::kPeek : request.purpose, &domain, charges);
   const KeyOverrides* const overrides = config_->OverridesOf(domain);
   policy.Match(request.call, RulesFor(request.purpose), overrides, clock_, match_);
-  charges.caller = match_.caller;
+  KeepCaller(match_.caller, charges);
   if (match_.caller.banned && (is_report || request.purpose == Purpose::kRefund)) {
     // A ban stops new calls. Those admitted before it are still reported and refunded.
     policy.Match(request.call, Policy::Select::kMatching, nullptr, clock_, match_);
   }
+  charges.cost = request.priced ? match_.price : request.cost;
   charges.sandbox = request.sandbox;
   charges.grant.name = request.grant_name.value_or(0);
   charges.skipped.swap(match_.skipped);

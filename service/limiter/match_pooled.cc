@@ -32,6 +32,8 @@ struct Pooled {
   absl::InlinedVector<Amount, 2> amounts;
   // The largest cost among the descriptors that are no report or refund.
   uint64_t cost = 0;
+  // Whether any of those came with a cost above zero.
+  bool has_own_cost = false;
 };
 
 void KeepFirst(std::string_view value, std::string_view& field) {
@@ -97,6 +99,7 @@ Pooled Pool(std::span<const DescriptorRequest> descriptors, Call& call,
       AddAmount("", descriptor, pooled);
     } else {
       pooled.cost = std::max(pooled.cost, descriptor.cost);
+      pooled.has_own_cost |= !descriptor.priced && descriptor.cost > 0;
     }
   }
   call.attributes = attributes;
@@ -120,6 +123,7 @@ absl::Status Matcher::MatchPooled(const Domain& domain,
   PolicyRequest request = {.max_delay = max_delay};
   const Pooled pooled = Pool(descriptors, request.call, attributes_);
   request.cost = pooled.cost;
+  request.priced = pooled.cost > 0 && !pooled.has_own_cost;
   if (const auto name = pooled.lease_id ? pooled.lease_id : pooled.release) {
     request.grant_name = GrantName(*name);
   }
@@ -143,6 +147,7 @@ absl::Status Matcher::MatchPooled(const Domain& domain,
     const bool is_refund = purpose == Purpose::kRefund;
     request.purpose = purpose;
     request.meter = meter;
+    request.priced = false;
     request.cost = has_own_units || meter.empty() ? units : std::max(units, pooled.cost);
     request.charged_at = is_refund ? ParseChargedAt(pooled.charged_at) : Micros::zero();
     if (is_refund && request.charged_at == Micros::zero()) {

@@ -23,6 +23,7 @@ MORE_DATA = {
     ],
     "end_of_request_test.py": ["//docs:envoy.md"],
     "metrics_test.py": ["//tests/observe:promlint_sources"],
+    "saas_test.py": ["//docs:pricing.md"],
 }
 
 [

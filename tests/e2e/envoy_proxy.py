@@ -77,14 +77,14 @@ class Client:
 
 
 @contextlib.contextmanager
-def example_envoy(grpc_address, more_rate_limits=()):
-    """Envoy as examples/envoy.yaml has it. Gives its port and its upstream."""
+def example_envoy(grpc_address, more_rate_limits=(), example="examples/envoy.yaml", edits=()):
+    """Envoy as the example has it, but for the pairs in `edits`. Gives its port and upstream."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Upstream) as upstream:
         upstream.imports_begun = threading.Semaphore(0)
         upstream.imports_to_end = threading.Semaphore(0)
         threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
         port = harness.free_port()
-        text = pathlib.Path("examples/envoy.yaml").read_text()
+        text = pathlib.Path(example).read_text()
         more = "".join(f"\n{' ' * 28}- {json.dumps(each)}" for each in more_rate_limits)
         for old, new in {
             "port_value: 10000}": f"port_value: {port}}}",
@@ -93,6 +93,7 @@ def example_envoy(grpc_address, more_rate_limits=()):
             # So that a busy machine admits nothing, and a failed check shows as a 500.
             "timeout: 0.02s": "timeout: 30s\n" + " " * 22 + "failure_mode_deny: true",
             "rate_limits:": "rate_limits:" + more,
+            **dict(edits),
         }.items():
             assert old in text
             text = text.replace(old, new)

@@ -17,6 +17,10 @@ from tests.e2e.web import bearer, fetch
 
 POLICY = """
 domain: api
+trust: {plan: X-Plan, workspace: X-Workspace, billing_anchor: X-Billing-Anchor}
+plans: {free: unlimited, pro: unlimited}
+default_plan: free
+exempt: [{plan: pro}, {workspace: staff}]
 rules:
   - {name: key, per: [key], limit: 2/day, unless: {endpoint: [/free, /queue]},
      message: 'Trop de requêtes: "$uri" {http.request.uri}'}
@@ -95,6 +99,11 @@ def proxy(request, tmp_path_factory):
 
 def fresh_key():
     return bearer(uuid.uuid4())
+
+
+def test_a_client_cannot_set_the_trusted_headers(proxy):
+    forged = [fresh_key(), ("X-Plan", "pro"), ("x-plan", "pro"), ("X-Workspace", "staff")]
+    assert [fetch(proxy.address, "/a", forged).status for _ in range(3)] == [200, 200, 429]
 
 
 def test_the_client_gets_the_headers_and_then_the_429_with_its_body(proxy):

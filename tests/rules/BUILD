@@ -7,6 +7,7 @@ unit_test(
         "descriptor_test.cc",
         "policy_file_test.cc",
         "policy_match_test.cc",
+        "pricing_test.cc",
         "route_syntax_test.cc",
         "rules_fixture.cc",
         "rules_fixture.h",

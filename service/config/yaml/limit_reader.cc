@@ -28,7 +28,9 @@ void AppendLimits(FileReader& reader, const YamlNode& node, const LimitSettings&
     RefuseSettings(settings, "limits that have settings of their own", reader.diagnostics());
     const Fields fields = reader.Mapping(node, "a limit");
     if (const YamlNode* concurrent = fields.Find("concurrent")) {
-      reader.Fail(*concurrent, "concurrent belongs in a rule, which can have when: {plan: NAME}");
+      reader.Fail(*concurrent,
+                  "concurrent belongs in a rule: write concurrent: plan.NAME there, and limits: "
+                  "{NAME: 5} in the plan");
     }
     reader.RefuseUnknown(fields, kLimitKeys, Secrecy::kMayBeKey);
     if (const YamlNode* limit = fields.Find("limit")) {

@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "service/config/yaml/limit_reader.h"
+#include "service/config/yaml/plan_reader.h"
 #include "service/rules/compile/limit_compiler.h"
 #include "service/rules/limit_syntax.h"
 
@@ -20,16 +21,16 @@ namespace {
 
 constexpr auto kTopKeys = std::to_array<std::string_view>(
     {"domain", "plans", "default_plan", "keys", "rules", "key_header", "ipv6_prefix",
-     "ignore_path_case", "nat64_prefixes"});
+     "ignore_path_case", "nat64_prefixes", "trust", "exempt", "costs"});
 
 constexpr auto kKeyFields =
     std::to_array<std::string_view>({"plan", "workspace", "label", "limit", "algorithm", "burst",
                                      "burst_window", "slots", "queue"});
 
 constexpr auto kRuleKeys = std::to_array<std::string_view>(
-    {"name", "per", "when", "unless", "limit", "algorithm", "burst", "burst_window", "slots",
-     "queue", "concurrent", "lease", "meter", "count_refused", "shadow", "scope", "error",
-     "message", "ipv6_prefix"});
+    {"name",          "per",    "when",  "unless",     "limit",   "algorithm",  "burst",
+     "burst_window",  "slots",  "queue", "concurrent", "lease",   "meter",      "cost",
+     "count_refused", "shadow", "scope", "error",      "message", "ipv6_prefix"});
 
 using PlanNames = absl::flat_hash_set<std::string_view>;
 
@@ -133,6 +134,31 @@ std::vector<ConditionSpec> ReadConditions(FileReader& reader, const YamlNode* no
   return conditions;
 }
 
+void ReadExemptAndCosts(FileReader& reader, const Fields& top, PolicySpec& policy) {
+  constexpr std::array<std::string_view, 2> kCostKeys = {"when", "cost"};
+  if (const YamlNode* exempt = top.Find("exempt")) {
+    for (const YamlNode& item : reader.Items(*exempt)) {
+      policy.exempt.push_back(ReadConditions(reader, &item));
+    }
+  }
+  if (const YamlNode* costs = top.Find("costs")) {
+    for (const YamlNode& item : reader.Items(*costs)) {
+      const Fields fields = reader.Mapping(item, "an entry of costs");
+      reader.RefuseUnknown(fields, kCostKeys);
+      policy.costs.push_back({.line = item.line,
+                              .when = ReadConditions(reader, fields.Find("when")),
+                              .cost = reader.Field(fields, "cost")});
+    }
+  }
+}
+
+// Returns the NAME of "plan.NAME", or an empty text.
+Text PlanLimitName(const Text& written) {
+  constexpr std::string_view kPrefix = "plan.";
+  if (!absl::StartsWithIgnoreCase(written.text, kPrefix)) return {};
+  return {written.text.substr(kPrefix.size()), written.line};
+}
+
 RuleOptions ReadOptions(FileReader& reader, const Fields& fields) {
   constexpr std::array<std::string_view, 2> kScopes = {"shared", "local"};
   const Text scope = reader.Field(fields, "scope");
@@ -150,9 +176,12 @@ RuleOptions ReadOptions(FileReader& reader, const Fields& fields) {
 void ReadRuleLimits(FileReader& reader, const Fields& fields, RuleSpec& rule) {
   const LimitSettings settings = ReadSettings(reader, fields);
   const YamlNode* limit = fields.Find("limit");
+  rule.plan_limit = PlanLimitName(
+      limit == nullptr ? rule.concurrent : Text{reader.document().Text(*limit), limit->line});
+  rule.follows_plan = !rule.plan_limit.empty();
   if (limit == nullptr) {
     if (!rule.concurrent.empty()) RefuseSettings(settings, "concurrent", reader.diagnostics());
-  } else if (absl::EqualsIgnoreCase(reader.document().Text(*limit), "plan")) {
+  } else if (rule.follows_plan || absl::EqualsIgnoreCase(reader.document().Text(*limit), "plan")) {
     RefuseSettings(settings, "limit: plan; set it in the plans", reader.diagnostics());
     rule.limits = {.line = limit->line};
     rule.follows_plan = true;
@@ -181,6 +210,7 @@ RuleSpec ReadRule(FileReader& reader, const YamlNode& node) {
   } else {
     reader.Fail(node, "per is missing; write per: [key], or per: [] for one bucket for all");
   }
+  rule.cost = reader.Field(fields, "cost");
   ReadRuleLimits(reader, fields, rule);
   return rule;
 }
@@ -215,10 +245,10 @@ PolicySpec ReadPolicy(FileReader& reader) {
   }
   if (const YamlNode* plans = top.Find("plans")) {
     policy.plans_line = plans->line;
-    for (const auto& [name, key, value] : reader.Mapping(*plans, "plans")) {
-      policy.plans.push_back({.name = {name, key->line}, .limits = ReadLimits(reader, *value)});
-    }
+    policy.plans = ReadPlans(reader, *plans);
   }
+  if (const YamlNode* trust = top.Find("trust")) policy.trust = ReadTrust(reader, *trust);
+  ReadExemptAndCosts(reader, top, policy);
   if (const YamlNode* keys = top.Find("keys")) policy.keys = ReadKeys(reader, *keys, policy.plans);
 
   const YamlNode* rules = top.Find("rules");

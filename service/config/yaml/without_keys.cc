@@ -79,6 +79,7 @@ class YamlWriter {
 // Where a value stands in a rule file, as far as that tells whether it holds keys.
 enum class Place : uint8_t {
   kPolicy,
+  // A rule, or an entry of `costs`.
   kRule,
   kCondition,
   // A key, a list of keys, or a mapping whose names are keys.
@@ -157,7 +158,8 @@ class Rewriter {
     const std::string_view name = entry.name;
     if (document_.IsNull(*entry.value)) return kElsewhere;
     if (parent == kPolicy && name == "keys") return kKeys;
-    if (parent == kPolicy && name == "rules") return kRule;
+    if (parent == kPolicy && (name == "rules" || name == "costs")) return kRule;
+    if (parent == kPolicy && name == "exempt") return kCondition;
     if (parent == kRule && (name == "when" || name == "unless")) return kCondition;
     if (parent == kCondition && name == "key") return kKeys;
     if (parent != kDescriptors || name == "metadata") return kElsewhere;

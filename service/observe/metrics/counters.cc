@@ -90,6 +90,9 @@ DomainCounters& DomainCounters::operator+=(const DomainCounters& other) {
   allowed += other.allowed;
   refused += other.refused;
   unmatched += other.unmatched;
+  std::ranges::transform(untrusted, other.untrusted, untrusted.begin(), std::plus());
+  unknown_plans += other.unknown_plans;
+  bad_anchors += other.bad_anchors;
   return *this;
 }
 
@@ -170,6 +173,12 @@ void WorkerCounters::CountCall(const Decision& decision) {
   DomainCounters& domain = counters_.domains[DomainId(*decision.charges.domain)];
   ++(allowed ? domain.allowed : domain.refused);
   domain.unmatched += matched ? 0 : 1;
+  if (const std::optional<Caller>& caller = decision.charges.caller) {
+    std::ranges::transform(domain.untrusted, caller->untrusted, domain.untrusted.begin(),
+                           std::plus());
+    domain.unknown_plans += caller->unknown_plan ? 1 : 0;
+    domain.bad_anchors += caller->bad_anchor ? 1 : 0;
+  }
 }
 
 void WorkerCounters::CountRules(const Decision& decision) {

@@ -61,6 +61,10 @@ struct DomainCounters {
   int64_t refused = 0;
   // Allowed calls that no rule applied to.
   int64_t unmatched = 0;
+  // Calls with an attribute that had no effect. The first is indexed by VouchedAttribute.
+  std::array<int64_t, kVouchedAttributes.size()> untrusted{};
+  int64_t unknown_plans = 0;
+  int64_t bad_anchors = 0;
 
   DomainCounters& operator+=(const DomainCounters& other);
 };

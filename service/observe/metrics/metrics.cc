@@ -76,6 +76,19 @@ void WriteRule(const DomainRules& domain, const Rule& rule, const RuleCounters& 
   }
 }
 
+void WriteIgnoredAttributes(const Domain& domain, const DomainCounters& counted, Exposition& out) {
+  const auto write = [&](size_t attribute, std::string_view reason, int64_t calls) {
+    out.Counter(
+        "penstock_ignored_attributes_total", "Calls whose plan, workspace or anchor was ignored.",
+        {{"domain", domain.name}, {"attribute", kVouchedAttributes[attribute]}, {"reason", reason}},
+        Real(calls));
+  };
+  for (size_t i = 0; i < kVouchedAttributes.size(); ++i)
+    write(i, "untrusted", counted.untrusted[i]);
+  write(kVouchedPlan, "unknown_plan", counted.unknown_plans);
+  write(kVouchedAnchor, "malformed", counted.bad_anchors);
+}
+
 void WriteDomain(const Domain& domain, const AllCounters& counters, Exposition& out) {
   const DomainCounters counted = counters.Of(domain);
   for (const auto& [verdict, calls] :
@@ -85,6 +98,7 @@ void WriteDomain(const Domain& domain, const AllCounters& counters, Exposition& 
   }
   out.Counter("penstock_unmatched_calls_total", "Calls that no rule applied to.",
               {{"domain", domain.name}}, Real(counted.unmatched));
+  if (!domain.takes_descriptors()) WriteIgnoredAttributes(domain, counted, out);
   const DomainRules domain_rules(domain);
   for (const Rule* rule : domain_rules.rules)
     WriteRule(domain_rules, *rule, counters.Of(*rule), out);

@@ -15,7 +15,7 @@ namespace {
 Limit CompileLimit(const LimitSpec& spec, Diagnostics& diagnostics) {
   constexpr std::array<std::string_view, 2> kWords = {"unlimited", "plan"};
   const auto& [rate, settings] = spec;
-  if (absl::EqualsIgnoreCase(rate.text, "plan")) {
+  if (absl::EqualsIgnoreCase(rate.text, "plan") || absl::StartsWithIgnoreCase(rate.text, "plan.")) {
     diagnostics.Fail(rate.line, "'plan' can only be the whole limit of a rule");
   } else if (NearestSpelling(rate.text, kWords)) {
     diagnostics.FailUnknown(rate, "limit", kWords);

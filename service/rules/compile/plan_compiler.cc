@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "service/rules/api_key.h"
 #include "service/rules/compile/limit_compiler.h"
+#include "service/rules/compile/named_limits.h"
 #include "service/rules/limit_syntax.h"
 
 namespace penstock {
@@ -76,10 +77,12 @@ void CompilePlansAndKeys(const PolicySpec& spec, PolicyModel& model, Diagnostics
     diagnostics.Fail(spec.plans_line, absl::StrCat("more than ", ListedKey::kMostPlans, " plans"));
     return;
   }
-  for (const auto& [name, limits, named] : spec.plans) {
-    model.plan_places[name.text] = static_cast<uint16_t>(model.plans.size());
-    model.plans.push_back({.name = std::string(name.text),
-                           .limits = CompileLimits(limits.value_or(LimitListSpec()), diagnostics)});
+  for (const PlanSpec& plan : spec.plans) {
+    model.plan_places[plan.name.text] = static_cast<uint16_t>(model.plans.size());
+    model.plans.push_back(
+        {.name = std::string(plan.name.text),
+         .limits = CompileLimits(plan.limits.value_or(LimitListSpec()), diagnostics),
+         .named = CompileNamedLimits(plan, diagnostics)});
   }
   if (!spec.default_plan.empty())
     model.default_plan = FindPlan(spec.default_plan, model, diagnostics);

@@ -7,11 +7,15 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "service/rules/compile/condition_compiler.h"
 #include "service/rules/compile/limit_compiler.h"
+#include "service/rules/compile/named_limits.h"
 #include "service/rules/compile/plan_compiler.h"
+#include "service/rules/compile/price_compiler.h"
+#include "service/rules/compile/trust_compiler.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/match/policy_model.h"
 #include "service/rules/spelling.h"
@@ -62,8 +66,10 @@ class PolicyCompiler {
     for (const RuleSpec& rule : spec_.rules) {
       if (diagnostics_.ok()) AddRule(rule);
     }
+    if (diagnostics_.ok()) CompilePrices(spec_, *model_, diagnostics_);
+    CompileTrust(spec_, *model_, diagnostics_);
     if (!diagnostics_.ok()) return nullptr;
-    WarnOfUnusedPlans();
+    WarnOfUnusedLimits(spec_, *model_, diagnostics_);
     BuildIndexes();
     model_->ban = BuiltInRule(kBanName, "key_banned", "This key is banned");
     model_->ambiguity =
@@ -89,12 +95,7 @@ class PolicyCompiler {
       model_->vocabulary.nat64_prefixes.push_back(diagnostics_.Parse(prefix, ParseNat64Prefix));
     }
     if (spec_.key_header.empty()) return;
-    model_->key_header = absl::AsciiStrToLower(spec_.key_header.text);
-    const auto fits = [](char c) { return absl::ascii_isalnum(c) || c == '-' || c == '_'; };
-    if (!std::ranges::all_of(model_->key_header, fits)) {
-      diagnostics_.Fail(spec_.key_header.line,
-                        "key_header must be the name of a header, such as X-Api-Key");
-    }
+    model_->key_header = CompileHeader(spec_.key_header, "key_header", diagnostics_);
   }
 
   // Returns the policy's prefix length if none is written.
@@ -119,6 +120,8 @@ class PolicyCompiler {
       rule.meter = spec.meter.text;
       model_->meters.insert(rule.meter);
     }
+    if (spec.follows_plan) FollowPlan(spec_, spec, *model_, rule, diagnostics_);
+    if (!spec.cost.empty()) SetCost(spec, rule);
     if (!spec.concurrent.empty()) {
       SetConcurrency(spec, rule);
     } else if (spec.limits) {
@@ -161,13 +164,26 @@ class PolicyCompiler {
     return rule;
   }
 
+  void SetCost(const RuleSpec& spec, PolicyRule& rule) {
+    if (!spec.concurrent.empty() || !rule.meter.empty()) {
+      diagnostics_.Fail(spec.cost.line, "cost does not go with concurrent or meter");
+    }
+    rule.cost = CompileCost(spec.cost, diagnostics_);
+  }
+
   void SetConcurrency(const RuleSpec& spec, PolicyRule& rule) {
     if (spec.limits || !rule.meter.empty()) {
       diagnostics_.Fail(spec.concurrent.line,
                         "concurrent does not go with limit or meter; write two rules");
     }
+    if (absl::EqualsIgnoreCase(spec.concurrent.text, "plan")) {
+      diagnostics_.Fail(spec.concurrent.line,
+                        "write concurrent: plan.NAME, and limits: {NAME: 5} in each plan");
+    }
+    if (!diagnostics_.ok()) return;
     Limit limit = {.algorithm = Algorithm::kConcurrency,
-                   .count = diagnostics_.Parse(spec.concurrent, ParseCount),
+                   .count = rule.follows_plan ? MostSlots(*model_, rule)
+                                              : diagnostics_.Parse(spec.concurrent, ParseCount),
                    .period = kDefaultLease};
     CompleteLimit({}, spec.concurrent.line, limit, diagnostics_);
     if (!spec.lease.empty()) {
@@ -182,11 +198,6 @@ class PolicyCompiler {
 
   void SetRates(const RuleSpec& spec, const LimitListSpec& limits, PolicyRule& rule) {
     if (!spec.lease.empty()) diagnostics_.Fail(spec.lease.line, "lease goes only with concurrent");
-    rule.follows_plan = spec.follows_plan;
-    if (rule.follows_plan && model_->default_plan == 0) {
-      diagnostics_.Fail(limits.line,
-                        "limit: plan needs a default_plan, for keys that are not listed");
-    }
     if (!rule.follows_plan && limits.items.empty()) {
       diagnostics_.Warn(spec.line,
                         absl::StrCat("rule ", Quoted(rule.name),
@@ -195,16 +206,6 @@ class PolicyCompiler {
     }
     MoveInto(CompileLimits(limits, diagnostics_), rule.limits);
     for (Limit& limit : rule.limits) limit.runs_into_debt = !rule.meter.empty();
-  }
-
-  void WarnOfUnusedPlans() {
-    if (std::ranges::any_of(model_->rules, &PolicyRule::follows_plan)) return;
-    const bool plans_limit =
-        std::ranges::any_of(model_->plans, [](const Plan& plan) { return !plan.limits.empty(); });
-    if (plans_limit || !model_->own_limits.empty()) {
-      diagnostics_.Warn(plans_limit ? spec_.plans_line : spec_.keys.line,
-                        "these limits have no effect, because no rule has limit: plan");
-    }
   }
 
   void BuildIndexes() {

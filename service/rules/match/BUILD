@@ -18,6 +18,8 @@ cc_library(
         "policy_caller.cc",
         "policy_text.cc",
         "policy_upgrade.cc",
+        "prices.cc",
+        "prices.h",
         "rule_index.cc",
         "rule_set.cc",
         "target.cc",

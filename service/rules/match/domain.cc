@@ -70,6 +70,11 @@ std::vector<RuleExplanation> Domain::Explain(const Call& call, const KeyOverride
            .limit = DescribeLimit(*rule->limit)}};
 }
 
+std::optional<uint64_t> Domain::Price(const Call& call, const KeyOverrides* overrides,
+                                      const Clock& clock) const {
+  return policy ? policy->Price(call, overrides, clock) : std::nullopt;
+}
+
 std::vector<Digest> Domain::CallerIds(std::string_view text) const {
   if (descriptors) {
     const DescriptorMatch match = descriptors->Match(ReadEntries(text));

@@ -9,6 +9,7 @@
 #include "service/rules/match/buckets.h"
 #include "service/rules/match/call_facts.h"
 #include "service/rules/match/policy_model.h"
+#include "service/rules/match/prices.h"
 
 namespace penstock {
 namespace {
@@ -37,8 +38,8 @@ std::span<Limit> Adapt(std::span<const Limit> limits, PolicyMatch& match) {
   return copy;
 }
 
-void Apply(const PolicyRule& rule, CallFacts& facts, PolicyMatch& match) {
-  std::span<const Limit> limits = rule.LimitsFor(match.caller);
+void Apply(const PolicyRule& rule, std::span<const Limit> limits, CallFacts& facts,
+           PolicyMatch& match) {
   if (limits.empty()) return;
   if (MissingDimension(rule, facts) != nullptr) {
     match.skipped.push_back(&rule);
@@ -78,6 +79,7 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
   const PolicyModel& model = *model_;
   match.limits.clear();
   match.skipped.clear();
+  match.price = 1;
   for (std::vector<Limit>& list : match.adapted_limits) list.clear();
   match.caller = Identify(call, overrides, clock);
 
@@ -86,24 +88,42 @@ void Policy::Match(const Call& call, Select select, const KeyOverrides* override
     match.caller.address = AddressId(*facts.address(), model.ipv6_prefix);
   }
   if (select == Select::kAll) {
-    for (const PolicyRule& rule : model.rules) Apply(rule, facts, match);
+    for (const PolicyRule& rule : model.rules) {
+      Apply(rule, rule.LimitsFor(match.caller), facts, match);
+    }
   } else if (select == Select::kLeases) {
-    for (const uint32_t place : model.lease_rules) Apply(model.rules[place], facts, match);
+    for (const uint32_t place : model.lease_rules) {
+      const PolicyRule& rule = model.rules[place];
+      // The caller may have moved to a plan without this limit since it took the slot.
+      const std::span<const Limit> limits = rule.LimitsFor(match.caller);
+      Apply(rule, limits.empty() ? std::span(rule.limits) : limits, facts, match);
+    }
   } else if (const Rule* refusal = model.RefusalOf(match.caller)) {
     // Nothing is ever taken from the bucket, so all such calls can share it.
     match.limits.push_back({.rule = refusal,
                             .limit = &kZeroLimit,
                             .bucket = DigestBuilder().Add(refusal->id).Finish()});
+  } else if (match.caller.exempt || FindExemption(model, facts, scratch.candidates) != nullptr) {
+    match.price = 0;
   } else {
+    match.price = FindPrice(model, facts, scratch.candidates);
     model.index.Find(facts, scratch.candidates);
     for (const uint32_t place : scratch.candidates) Prefetch(model.rules[place]);
     for (const uint32_t place : scratch.candidates) {
       const PolicyRule& rule = model.rules[place];
       if (facts.FirstUnmet(rule.when) == nullptr && !facts.Exempts(rule.unless)) {
-        Apply(rule, facts, match);
+        Apply(rule, rule.LimitsFor(match.caller), facts, match);
       }
     }
   }
+}
+
+std::optional<uint64_t> Policy::Price(const Call& call, const KeyOverrides* overrides,
+                                      const Clock& clock) const {
+  if (model_->prices.empty()) return std::nullopt;
+  PolicyMatch match;
+  Match(call, Select::kMatching, overrides, clock, match);
+  return match.price;
 }
 
 void Policy::ForEachKey(
@@ -127,6 +147,8 @@ bool Policy::ExemptFromMeter(const Call& call, std::string_view meter,
   const Caller caller = Identify(call, overrides, clock);
   CallFacts::Scratch scratch;
   CallFacts facts(model_->vocabulary, call, caller, scratch);
+  std::vector<uint32_t> candidates;
+  if (caller.exempt || FindExemption(*model_, facts, candidates) != nullptr) return true;
   return std::ranges::any_of(model_->rules, [&](const PolicyRule& rule) {
     if (rule.meter != meter) return false;
     // Conditions on the caller come first.

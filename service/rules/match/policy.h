@@ -106,8 +106,9 @@ class Policy {
 
   bool HasMeter(std::string_view name) const;
 
-  // Whether some rule of `meter` leaves this call out on purpose: the rule is unlimited for the
-  // caller, its `unless` holds, or its `when` names other callers. A ban is ignored.
+  // Whether some rule of `meter` leaves this call out on purpose: the call is exempt, the rule is
+  // unlimited for the caller, its `unless` holds, or its `when` names other callers. A ban is
+  // ignored.
   bool ExemptFromMeter(const Call& call, std::string_view meter, const KeyOverrides* overrides,
                        const Clock& clock) const;
 

@@ -9,6 +9,7 @@
 #include "service/rules/match/call_facts.h"
 #include "service/rules/match/policy.h"
 #include "service/rules/match/policy_model.h"
+#include "service/rules/match/prices.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -20,18 +21,70 @@ std::string JoinConditions(std::span<const Condition> conditions) {
   });
 }
 
+std::string DescribeRuleLimit(const PolicyRule& rule) {
+  if (!rule.follows_plan) return DescribeLimits(rule.limits);
+  if (rule.plan_limit.empty()) return "the key's plan";
+  return absl::StrCat("the plan's ", rule.plan_limit, rule.limits.empty() ? "" : " at once");
+}
+
+// Returns "600/minute", or "requests 600/minute; imports 5 at once".
+std::string DescribePlan(const Plan& plan, size_t names_in_use) {
+  std::vector<std::string> parts;
+  if (!plan.limits.empty() || names_in_use == 0) parts.push_back(DescribeLimits(plan.limits));
+  for (const auto& [name, limits] : std::span(plan.named).first(names_in_use)) {
+    // The rule sets the lease.
+    const bool is_slots = !limits.empty() && IsSlot(limits.front());
+    parts.push_back(
+        absl::StrCat(name, " ", is_slots ? FormatRate(limits.front()) : DescribeLimits(limits)));
+  }
+  return absl::StrJoin(parts, "; ");
+}
+
+void SummariseTrustAndPrices(const PolicyModel& model, DomainSummary& summary) {
+  for (size_t i = 0; i < kVouchedAttributes.size(); ++i) {
+    const std::string_view name = kVouchedAttributes[i];
+    if (model.trust[i] == Trust::kTrusted &&
+        std::ranges::count(model.trusted_headers, name, &TrustedHeader::attribute) == 0) {
+      summary.trust.emplace_back(name);
+    }
+  }
+  for (const auto& [attribute, header] : model.trusted_headers) {
+    summary.trust.push_back(absl::StrCat(attribute, " (header ", header, ")"));
+  }
+  for (const auto& entry : model.exempt.entries) summary.exempt.push_back(JoinConditions(entry));
+  for (size_t i = 0; i < model.prices.size(); ++i) {
+    const std::vector<Condition>& when = model.costs.entries[i];
+    summary.costs.push_back(absl::StrCat(model.prices[i], when.empty() ? " otherwise" : " when ",
+                                         JoinConditions(when)));
+  }
+}
+
+// Says why no rule is tried for the call. Returns an empty text if they are.
+std::string WhyNoRule(const PolicyModel& model, CallFacts& facts) {
+  const Caller& caller = facts.caller();
+  if (caller.banned) return "The ban takes the place of every rule.";
+  if (caller.ambiguous) return "The call is refused before any rule is tried.";
+  if (caller.exempt) return "An override exempts the call from every rule.";
+  std::vector<uint32_t> candidates;
+  const std::vector<Condition>* exemption = FindExemption(model, facts, candidates);
+  if (exemption == nullptr) return "";
+  return absl::StrCat("The call is exempt from every rule, because ", JoinConditions(*exemption),
+                      ".");
+}
+
 RuleSummary SummariseRule(const PolicyRule& rule) {
   std::vector<std::string> conditions;
   if (!rule.when.empty()) conditions.push_back("when " + JoinConditions(rule.when));
   if (!rule.unless.empty()) conditions.push_back("unless " + JoinConditions(rule.unless));
   std::vector<std::string> flags;
   if (!rule.meter.empty()) flags.push_back("meter " + rule.meter);
+  if (rule.cost) flags.push_back(absl::StrCat("cost ", *rule.cost));
   if (rule.count_refused) flags.emplace_back("count_refused");
   if (rule.shadow) flags.emplace_back("shadow");
   if (rule.local) flags.emplace_back("local");
   const auto add_name = [](std::string* text, const Dimension& per) { text->append(per.name); };
   return {.rule = &rule,
-          .limit = rule.follows_plan ? "the key's plan" : DescribeLimits(rule.limits),
+          .limit = DescribeRuleLimit(rule),
           .per = absl::StrJoin(rule.per, ", ", add_name),
           .conditions = absl::StrJoin(conditions, " "),
           .flags = absl::StrJoin(flags, ", ")};
@@ -68,8 +121,6 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
     return RuleExplanation{.rule = &rule, .applies = false, .reason = std::move(reason)};
   };
   const Caller& caller = facts.caller();
-  if (caller.banned) return no("The ban takes the place of every rule.");
-  if (caller.ambiguous) return no("The call is refused before any rule is tried.");
   if (const Condition* unmet = facts.FirstUnmet(rule.when)) {
     return no(absl::StrCat("It applies only when ", unmet->text, "; ",
                            WhatItHas(unmet->kind, facts), "."));
@@ -77,16 +128,19 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
   if (facts.Exempts(rule.unless)) {
     return no(absl::StrCat("The call is exempt, because ", JoinConditions(rule.unless), "."));
   }
-  const std::span<const Limit> limits = rule.LimitsFor(caller);
+  const std::span<const Limit> given = rule.LimitsFor(caller);
+  std::vector<Limit> limits(given.begin(), given.end());
   if (limits.empty()) {
     return no(rule.follows_plan ? "The key is unlimited." : "The rule is unlimited.");
   }
   if (const Dimension* missing = MissingDimension(rule, facts)) {
     return no(absl::StrCat("It counts per ", missing->name, ", which the call does not have."));
   }
+  if (IsSlot(limits.front())) limits.front().period = rule.limits.front().period;
   std::string reason = rule.when.empty() ? "It applies to every call"
                                          : "It applies, as " + JoinConditions(rule.when);
   if (rule.when.empty() && !rule.unless.empty()) reason += " that is not exempt";
+  if (rule.cost) absl::StrAppend(&reason, ", and counts it as ", *rule.cost);
   return {.rule = &rule, .applies = true, .reason = reason + ".", .limit = DescribeLimits(limits)};
 }
 
@@ -105,7 +159,11 @@ std::vector<RuleExplanation> Policy::Explain(const Call& call, const KeyOverride
                             .reason = std::move(reason),
                             .limit = DescribeLimit(kZeroLimit)});
   }
-  for (const PolicyRule& rule : model_->rules) explanations.push_back(ExplainRule(rule, facts));
+  const std::string why_none = WhyNoRule(*model_, facts);
+  for (const PolicyRule& rule : model_->rules) {
+    explanations.push_back(why_none.empty() ? ExplainRule(rule, facts)
+                                            : RuleExplanation{.rule = &rule, .reason = why_none});
+  }
   return explanations;
 }
 
@@ -116,7 +174,12 @@ std::vector<RuleLimits> Policy::AllLimits() const {
       all.push_back({.rule = &rule, .limits = rule.limits});
       continue;
     }
-    for (const Plan& plan : model_->plans) all.push_back({&rule, "plan " + plan.name, plan.limits});
+    const bool is_named = !rule.plan_limit.empty();
+    for (const Plan& plan : model_->plans) {
+      all.push_back({&rule, "plan " + plan.name,
+                     is_named ? plan.named[rule.plan_limit_place].limits : plan.limits});
+    }
+    if (is_named) continue;
     for (const auto& limits : model_->own_limits) all.push_back({&rule, "listed keys", limits});
   }
   return all;
@@ -126,13 +189,17 @@ DomainSummary Policy::Summarise() const {
   DomainSummary summary = {
       .format = "policy",
       .keys = model_->keys.size(),
-      .follows_plans = std::ranges::any_of(model_->rules, &PolicyRule::follows_plan),
-      .has_leases = !model_->lease_rules.empty()};
+      .follows_plans = std::ranges::any_of(
+          model_->rules,
+          [](const PolicyRule& rule) { return rule.follows_plan && rule.plan_limit.empty(); }),
+      .has_leases = !model_->lease_rules.empty(),
+      .limit_names = model_->limit_names};
+  SummariseTrustAndPrices(*model_, summary);
   for (const PolicyRule& rule : model_->rules) summary.rules.push_back(SummariseRule(rule));
   for (size_t i = 1; i < model_->plans.size(); ++i) {
     const Plan& plan = model_->plans[i];
     summary.plans.push_back({.name = plan.name,
-                             .limit = DescribeLimits(plan.limits),
+                             .limit = DescribePlan(plan, model_->limit_names.size()),
                              .keys = plan.keys,
                              .is_default = i == model_->default_plan});
   }

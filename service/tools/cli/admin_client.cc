@@ -92,6 +92,13 @@ std::string DescribeIdentity(const v1::Identity& identity) {
   if (!identity.plan().empty()) absl::StrAppend(&facts, ", plan ", identity.plan());
   if (!identity.workspace().empty()) absl::StrAppend(&facts, ", workspace ", identity.workspace());
   std::string text = absl::StrCat(Paint(Tone::kStrong, Printable(name)), Printable(facts), "\n");
+  if (!identity.plan_source().empty()) {
+    absl::StrAppend(&text, "Source of the plan: ", Printable(identity.plan_source()));
+    if (!identity.workspace_source().empty()) {
+      absl::StrAppend(&text, "; of the workspace: ", Printable(identity.workspace_source()));
+    }
+    text += "\n";
+  }
   if (identity.has_key_override()) {
     const v1::KeyOverride& written = identity.key_override();
     const std::string reason = written.reason().empty() ? "" : " (" + written.reason() + ")";

@@ -106,7 +106,8 @@ class CheckCommand final : public Command {
     flags.Texts({"--descriptor", "K=V,K2=V2",
                  "Ask as Envoy does, with these entries; may be repeated. Needs --domain"},
                 descriptors_);
-    flags.Number({"--cost", "N", "Units to charge"}, cost_, 0, kMaxCount);
+    flags.Number({"--cost", "N", "Units to charge, in place of the call's price"}, cost_, 0,
+                 kMaxCount);
     flags.Switch({.name = "--peek", .help = "Only ask, and charge nothing"}, peek_);
     flags.Group("The server");
     flags.Text({.name = "--grpc",
@@ -125,7 +126,7 @@ class CheckCommand final : public Command {
   absl::StatusOr<Exit> AskDirectly(Format format) const {
     v1::ShouldRateLimitRequest request;
     call_.Fill(request);
-    request.set_cost(static_cast<uint64_t>(cost_));
+    if (cost_ != kNoCost) request.set_cost(static_cast<uint64_t>(cost_));
     request.set_peek(peek_);
     v1::ShouldRateLimitResponse answer;
     const absl::Status status =
@@ -155,7 +156,9 @@ class CheckCommand final : public Command {
     request.set_domain(call_.domain);
     for (const std::string& text : descriptors_) {
       auto& descriptor = *request.add_descriptors();
-      descriptor.mutable_hits_addend()->set_value(peek_ ? 0 : static_cast<uint64_t>(cost_));
+      if (peek_ || cost_ != kNoCost) {
+        descriptor.mutable_hits_addend()->set_value(peek_ ? 0 : static_cast<uint64_t>(cost_));
+      }
       if (absl::Status status = AddEntries(text, descriptor); !status.ok()) return status;
     }
     return request;
@@ -176,9 +179,11 @@ class CheckCommand final : public Command {
     return answer.overall_code() == RateLimitResponse::OK ? Exit::kOk : Exit::kNo;
   }
 
+  static constexpr int64_t kNoCost = -1;
+
   CallFlags call_;
   std::vector<std::string> descriptors_;
-  int64_t cost_ = 1;
+  int64_t cost_ = kNoCost;
   bool peek_ = false;
   Remote remote_{.address = ServeOptions().grpc};
 };

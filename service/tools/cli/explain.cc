@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "service/admin/subject.h"
 #include "service/rules/compile/load_options.h"
 #include "service/tools/cli/admin_client.h"
@@ -33,7 +34,9 @@ std::string Describe(const v1::ExplainResponse& response) {
     }
   }
   if (others_count > kMostOthers) others.Add({"...", "--json lists them all."});
-  std::string text = DescribeIdentity(response.identity()) + "\n";
+  std::string text = DescribeIdentity(response.identity());
+  if (response.has_cost()) absl::StrAppend(&text, "The call costs ", response.cost(), ".\n");
+  text += "\n";
   text += applying_count == 0 ? "No limit applies.\n" : "Applies:\n" + applying.Render();
   if (others_count > 0) text += "\nDoes not apply:\n" + others.Render();
   return text;

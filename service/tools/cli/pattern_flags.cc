@@ -24,7 +24,7 @@ void PatternFlags::Declare(Flags& flags) {
   flags.Text({"--ip", "ADDRESS", "Their address (default: 192.0.2.1)"}, ip);
   flags.Text({"--endpoint", "ENDPOINT", "What they call (default: 'GET /')"}, endpoint);
   flags.NamedValues({"--attribute", "NAME=VALUE", "A custom attribute; may be repeated"}, named);
-  flags.Number({"--cost", "N", "Of each call (default: 1)"}, cost, 1, kMaxCount);
+  flags.Number({"--cost", "N", "Of each call (default: its price, or 1)"}, cost, 1, kMaxCount);
 }
 
 absl::StatusOr<Pattern> PatternFlags::Make() {
@@ -47,6 +47,7 @@ absl::StatusOr<Pattern> PatternFlags::Make() {
   if (keys.empty()) keys.emplace_back();
   for (const auto& [name, value] : named) attributes.push_back({.name = name, .value = value});
   Request caller = {.cost = std::max<int64_t>(cost, 1),
+                    .has_own_cost = cost > 0,
                     .call = {.ip = ip, .attributes = attributes}};
   if (!IsAddress(ip)) return absl::InvalidArgumentError("--ip must be an IPv4 or IPv6 address");
   if (!SetEndpoint(endpoint, caller.call)) {

@@ -27,10 +27,13 @@ Json WithRefusals(Json json, const SimulationReport& report, const Occurrences& 
 
 Json ToJson(const SimulationReport& report, const CallerTally& tally) {
   Json top = Json::array();
-  for (const auto& [caller, plan, rule, shadow, refusals] : tally.Top(report.top)) {
-    top.push_back(
-        WithRefusals({{"caller", caller}, {"plan", plan}, {"rule", rule}, {"shadow", shadow}},
-                     report, refusals));
+  for (const auto& [caller, plan, plan_source, rule, shadow, refusals] : tally.Top(report.top)) {
+    top.push_back(WithRefusals({{"caller", caller},
+                                {"plan", plan},
+                                {"plan_source", plan_source},
+                                {"rule", rule},
+                                {"shadow", shadow}},
+                               report, refusals));
   }
   return {{"count", tally.size()}, {"exact", tally.exact()}, {"top", top}};
 }

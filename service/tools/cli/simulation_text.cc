@@ -153,9 +153,12 @@ class TextReport {
                  {"First"},
                  {"Last"},
                  {report_.recording ? "Line" : "", kRight}});
-    for (const auto& [caller, plan, rule, shadow, refusals] : top) {
-      table.Add({caller, plan, RuleName(rule, shadow), Grouped(refusals.count),
-                 When(refusals.first_at), When(refusals.last_at),
+    for (const auto& [caller, plan, plan_source, rule, shadow, refusals] : top) {
+      const bool is_usual = plan.empty() || plan_source == SourceName(Source::kFile) ||
+                            plan_source == SourceName(Source::kDefault);
+      table.Add({caller, is_usual ? plan : absl::StrCat(plan, " (from the ", plan_source, ")"),
+                 RuleName(rule, shadow), Grouped(refusals.count), When(refusals.first_at),
+                 When(refusals.last_at),
                  report_.recording ? absl::StrCat(refusals.first_line) : ""});
     }
     std::string aside;

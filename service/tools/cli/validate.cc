@@ -44,8 +44,30 @@ void PrintAsJson(const std::vector<RuleFile>& files, const RuleSet& rules) {
   PrintJson(json);
 }
 
+constexpr size_t kMostListed = 12;
+
+// Describes what decides a call's limits and cost before any rule is tried.
+std::string DescribePricing(const DomainSummary& summary) {
+  std::vector<std::string> plans;
+  for (const PlanSummary& plan : summary.plans) {
+    if (!summary.limit_names.empty()) plans.push_back(absl::StrCat(plan.name, ": ", plan.limit));
+  }
+  std::string text;
+  const auto add = [&text](std::string_view title, const std::vector<std::string>& lines) {
+    if (!lines.empty()) absl::StrAppend(&text, "  ", title, "\n");
+    for (const std::string& line : lines | std::views::take(kMostListed)) {
+      absl::StrAppend(&text, "    ", Printable(line), "\n");
+    }
+    if (lines.size() > kMostListed) text += "    ...\n";
+  };
+  add("Plans:", plans);
+  add("Trusts:", summary.trust);
+  add("Exempt:", summary.exempt);
+  add("Costs:", summary.costs);
+  return text;
+}
+
 std::string Describe(const Domain& domain) {
-  constexpr size_t kMostListed = 12;
   const DomainSummary summary = domain.Summarise();
   std::string contents = Counted(std::ssize(summary.rules), "rule");
   if (summary.keys) {
@@ -61,7 +83,7 @@ std::string Describe(const Domain& domain) {
   }
   if (summary.rules.size() > kMostListed) table.Add({"..."});
   return absl::StrCat("\n", Paint(Tone::kStrong, Printable(domain.name)), " (", summary.format,
-                      "): ", contents, "\n", table.Render(),
+                      "): ", contents, "\n", table.Render(), DescribePricing(summary),
                       summary.has_leases ? kLeaseAdvice : "");
 }
 

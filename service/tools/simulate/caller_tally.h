@@ -34,6 +34,7 @@ class CallerTally {
   struct Entry {
     std::string caller;
     std::string plan;
+    std::string plan_source;
     std::string rule;
     bool shadow = false;
     Occurrences refusals;

@@ -91,6 +91,7 @@ class RowMapper {
 
   static absl::Status ReadCost(std::string_view text, Request& request) {
     if (text.empty()) return absl::OkStatus();
+    request.has_own_cost = true;
     // "2.0" is two, but "2.000" might be two thousand.
     std::string_view digits = text;
     if (!absl::ConsumeSuffix(&digits, ".00")) absl::ConsumeSuffix(&digits, ".0");

@@ -15,6 +15,8 @@ struct Request {
   // Where the input has it. Zero for a pattern.
   int64_t line = 0;
   int64_t cost = 1;
+  // Whether the input gives `cost`. If not, the policy's `costs` price the call.
+  bool has_own_cost = false;
   // How long it holds a concurrency slot, if that is known.
   std::optional<Micros> duration;
   Call call;

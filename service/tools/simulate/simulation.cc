@@ -81,7 +81,7 @@ void Simulation::Match(const Request& request) {
   const auto cost = static_cast<uint64_t>(request.cost);
   batch_.Clear();
   if (!domain_->takes_descriptors()) {
-    PolicyRequest asked = {.call = request.call, .cost = cost};
+    PolicyRequest asked = {.call = request.call, .cost = cost, .priced = !request.has_own_cost};
     if (DurationOf(request)) asked.grant_name = results_.calls.count;
     CHECK_OK(matcher_.Match(*domain_, asked, batch_.Add()));
     return;
@@ -180,9 +180,11 @@ void Simulation::TallyCaller(const Request& request, size_t charge, CallerTally&
                           : absl::HashOf(rule, decision_->charges.caller->key,
                                          call.key.empty() ? call.ip : std::string_view());
   tally.Add(id, request, [&] {
+    const Caller caller = decision_->charges.caller.value_or(Caller());
     return CallerTally::Entry{
         .caller = NameCaller(call, charge).substr(0, kMaxNameBytes),
-        .plan = std::string(decision_->charges.caller.value_or(Caller()).plan),
+        .plan = std::string(caller.plan),
+        .plan_source = std::string(caller.plan.empty() ? "" : SourceName(caller.plan_source)),
         .rule = rule->name,
         .shadow = rule->shadow};
   });
