@@ -102,7 +102,10 @@ def test_a_spread_key_stays_within_the_bound_through_an_outage_and_its_end(fail,
 def test_a_wiped_store_is_restored_and_a_reset_stays():
     with Valkey() as store, fleet(store.url, store_timeout="20s") as servers:
         assert in_turn(servers, 60) + in_turn(servers, 60, "forgiven") == 120
-        assert penstock("reset", "--key", "forgiven", "--state-dir", servers[0].state_dir).returncode == 0
+        assert (
+            penstock("reset", "--key", "forgiven", "--state-dir", servers[0].state_dir).returncode
+            == 0
+        )
         store.run("flushall")
         await_remaining(store, 40)
         for server in servers:

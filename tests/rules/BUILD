@@ -20,6 +20,7 @@ unit_test(
         "//examples:policy.yaml",
     ],
     deps = [
+        "//service/algorithms:limit",
         "//service/base:clock",
         "//service/config/files",
         "//service/config/yaml",

@@ -1,6 +1,7 @@
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/struct.pb.h"
+#include "service/algorithms/bucket_name.h"
 #include "service/config/yaml/rule_file.h"
 #include "service/rules/compile/load_options.h"
 #include "service/rules/limit_syntax.h"
@@ -36,6 +37,17 @@ class TestTree {
  private:
   std::shared_ptr<const RuleSet> rules_;
 };
+
+TEST(Descriptors, OfTwoRoutesAreForgottenApart) {
+  const TestTree tree(R"(
+- key: generic_key
+  descriptors: [{key: remote_address, rate_limit: {unit: hour, requests_per_unit: 1}}])");
+  const auto tag = [&tree](std::string_view route, std::string_view address) {
+    return RuleTagOf(tree.Bucket({{"generic_key", route}, {"remote_address", address}}));
+  };
+  EXPECT_EQ(tag("login", "192.0.2.1"), tag("login", "192.0.2.2"));
+  EXPECT_NE(tag("login", "192.0.2.1"), tag("api", "192.0.2.1"));
+}
 
 TEST(Descriptors, PreferExactThenFirstWildcardThenKeyAlone) {
   const TestTree tree(R"(

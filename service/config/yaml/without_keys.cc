@@ -3,7 +3,6 @@
 #include <yaml.h>
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -18,6 +17,7 @@
 #include "service/config/yaml/yaml.h"
 #include "service/rules/api_key.h"
 #include "service/rules/match/descriptor_model.h"
+#include "service/rules/match/descriptor_tree.h"
 
 namespace penstock {
 namespace {
@@ -94,11 +94,8 @@ enum class Place : uint8_t {
 // A value that no caller chose keeps its rule's name in metrics: Envoy takes some from its own
 // configuration, and Envoy Gateway repeats the key.
 bool StaysReadable(std::string_view key, std::string_view value) {
-  constexpr std::array<std::string_view, 5> kSetByEnvoy = {
-      "generic_key", "header_match", "query_match", "source_cluster", "destination_cluster"};
   if (value.empty() || absl::StrContains(key, '*') || absl::StrContains(value, '*')) return true;
-  return !value.starts_with(kDigestPrefix) &&
-         (value == key || std::ranges::count(kSetByEnvoy, key) > 0);
+  return !value.starts_with(kDigestPrefix) && (value == key || IsSetByEnvoy(key));
 }
 
 class Rewriter {

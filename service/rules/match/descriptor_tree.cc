@@ -18,11 +18,15 @@ void AddEntry(std::string_view key, std::string_view value, DigestBuilder& id) {
   id.AddTag(kEntryTag).Add(key).Add(value);
 }
 
-// A rule's place in the tree can change while its buckets stay, so the tag comes from the keys.
+// A rule's place in the tree can change while its buckets stay, so the tag comes from the entries:
+// their keys, and the values that no caller chooses.
 Digest NameBucket(const DescriptorModel& model, std::span<const Attribute> entries,
                   const Digest& digest, const Limit& limit) {
   absl::crc32c_t keys{static_cast<uint32_t>(model.domain_id)};
-  for (const Attribute& entry : entries) keys = absl::ExtendCrc32c(keys, entry.name);
+  for (const Attribute& entry : entries) {
+    keys = absl::ExtendCrc32c(keys, entry.name);
+    if (IsSetByEnvoy(entry.name)) keys = absl::ExtendCrc32c(keys, entry.value);
+  }
   return BucketName(TagOfRule(static_cast<uint32_t>(keys)), digest, limit);
 }
 
@@ -68,6 +72,11 @@ RuleSummary SummariseRule(const DescriptorRule& rule) {
 }
 
 }  // namespace
+
+bool IsSetByEnvoy(std::string_view key) {
+  return key == "generic_key" || key == "header_match" || key == "query_match" ||
+         key == "source_cluster" || key == "destination_cluster";
+}
 
 DescriptorTree::DescriptorTree(std::unique_ptr<const DescriptorModel> model)
     : model_(std::move(model)) {}

@@ -19,6 +19,9 @@ class Struct;
 
 namespace penstock {
 
+// Whether Envoy takes this entry's value from its own configuration, and not from a request.
+bool IsSetByEnvoy(std::string_view key);
+
 struct DescriptorModel;
 
 // A `rate_limit` of a descriptor file, with the flags of its node.
