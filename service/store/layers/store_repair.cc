@@ -40,6 +40,11 @@ void StoreRepair::Tick() {
 }
 
 void StoreRepair::CheckIn(size_t lane) {
+  // Between calls, only an unanswered check-in shows that a connected store is frozen.
+  if (checking_in_[lane]) {
+    lanes_.OnDown(lane);
+    fleet_.away_at = fleet_.clock().Now().steady;
+  }
   if (checking_in_[lane] || !store_.IsUp(lane)) return;
   checking_in_[lane] = true;
   const int64_t beat = fleet_.NextBeat();
