@@ -6,6 +6,7 @@ exports_files([
     "pytest.sh",
     "run_penstock.sh",
     "with_tools.sh",
+    "zones.sh",
 ])
 
 filegroup(

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "service/observe/history/usage.h"
 #include "service/rules/api_key.h"
+#include "service/rules/billing_anchor.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -125,6 +126,7 @@ v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
   if (!caller.plan.empty()) identity.set_plan_source(SourceName(caller.plan_source));
   if (!caller.workspace.empty()) identity.set_workspace_source(SourceName(caller.workspace_source));
   identity.set_listed(caller.listed);
+  identity.set_billing_anchor(FormatBillingAnchor(caller.billing_anchor));
   return identity;
 }
 

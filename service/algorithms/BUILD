@@ -1,3 +1,5 @@
+load("@deps//:env.bzl", "PREFIX")
+
 package(default_visibility = [
     "//service/config:__subpackages__",
     "//service/limiter:__pkg__",
@@ -9,17 +11,30 @@ package(default_visibility = [
     "//tests:__subpackages__",
 ])
 
+genrule(
+    name = "zone_files",
+    outs = ["zone_files.h"],
+    cmd = "$(execpath //bazel:zones.sh) %s/share/zoneinfo >$@" % PREFIX,
+    tools = ["//bazel:zones.sh"],
+    visibility = ["//visibility:private"],
+)
+
 cc_library(
     name = "limit",
     srcs = [
         "bucket_name.cc",
         "limit.cc",
+        "time_zones.cc",
+        "window.cc",
+        "zone_files.h",
     ],
     hdrs = [
         "bucket_name.h",
         "limit.h",
         "schedule.h",
+        "time_zones.h",
         "wide.h",
+        "window.h",
     ],
     deps = [
         "//service/base:digest",

@@ -63,7 +63,11 @@ const Arithmetic& Concurrency();
 // Frees the slot that `charge` names. Returns false if the bucket does not hold it.
 bool ReleaseLease(const Charge& charge, Bucket& bucket, Instant now);
 
-// Moves a fixed window that is not fresh to the present one, if the wall clock has stepped.
-void FollowWallClock(const Limit& limit, Bucket& bucket, Instant now);
+// Sets how long a fixed window is kept, and moves it to the present one if the wall clock has
+// stepped.
+void AdvanceWindow(const Limit& limit, Bucket& bucket, Instant now);
+
+// Whether a fixed window counts the use of wall time `at`, where zero means the newest.
+bool IsInWindow(const Limit& limit, const Bucket& bucket, Micros at, Instant now);
 
 }  // namespace penstock

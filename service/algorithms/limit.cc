@@ -67,24 +67,6 @@ int64_t Capacity(const Limit& limit) {
   return limit.count;
 }
 
-Micros WindowEnd(const Limit& limit, Micros wall) {
-  namespace chrono = std::chrono;
-  if (limit.calendar == Calendar::kNone) {
-    return wall - wall % limit.period + limit.period;
-  }
-  const chrono::sys_days today(chrono::floor<chrono::days>(wall));
-  const chrono::year_month_day date(today);
-  chrono::sys_days end;
-  if (limit.calendar == Calendar::kWeek) {
-    end = today - (chrono::weekday(today) - chrono::Monday) + chrono::weeks(1);
-  } else if (limit.calendar == Calendar::kMonth) {
-    end = date.year() / date.month() / 1 + chrono::months(1);
-  } else {
-    end = (date.year() + chrono::years(1)) / chrono::January / 1;
-  }
-  return end.time_since_epoch();
-}
-
 int64_t MostUsedWithoutDebt(const Limit& limit) {
   if (limit.algorithm != Algorithm::kLeakyBucket || limit.runs_into_debt || limit.count == 0) {
     return FullBalance(limit);

@@ -5,6 +5,7 @@
 
 #include "service/algorithms/arithmetic.h"
 #include "service/algorithms/bucket_name.h"
+#include "service/algorithms/window.h"
 
 namespace penstock {
 namespace {
@@ -27,11 +28,22 @@ class Entry {
 
   // Lets time pass. It comes before the other steps.
   void Advance() {
-    if (bucket_.algorithm != charge_.limit.algorithm || IsFresh(bucket_, now_)) {
-      Empty();
-    } else if (bucket_.algorithm == Algorithm::kFixedWindow) {
-      FollowWallClock(charge_.limit, bucket_, now_);
+    if (bucket_.algorithm != charge_.limit.algorithm) Empty();
+    if (bucket_.algorithm != Algorithm::kFixedWindow) {
+      if (IsFresh(bucket_, now_)) Empty();
+      return;
     }
+    if (IsFresh(bucket_, now_)) {
+      const Micros ended = bucket_.full_at;
+      const uint16_t kept_days = bucket_.kept_days;
+      Empty();
+      // A window that ended inside the present one is followed by a short one.
+      if (ended != Micros::zero() && ended > WindowAt(charge_.limit, now_.wall).start) {
+        bucket_.full_at = ended;
+        bucket_.kept_days = kept_days;
+      }
+    }
+    AdvanceWindow(charge_.limit, bucket_, now_);
   }
 
   // Does all that does not wait for the verdict.
@@ -97,6 +109,7 @@ class Entry {
   void Empty() {
     bucket_.algorithm = charge_.limit.algorithm;
     bucket_.group_size = charge_.group_size;
+    bucket_.kept_days = 0;
     bucket_.busy_ms = 0;
     bucket_.full_at = bucket_.written_at = Micros::zero();
     bucket_.amount = bucket_.rate = 0;

@@ -5,11 +5,16 @@ package(default_visibility = [
 
 cc_library(
     name = "answer",
-    srcs = ["answer.cc"],
+    srcs = [
+        "answer.cc",
+        "header_formats.cc",
+        "header_formats.h",
+    ],
     hdrs = ["answer.h"],
     deps = [
         "//service/limiter",
         "//service/net:http_exchange",
+        "//service/rules",
         "@deps//:absl",
     ],
 )

@@ -12,8 +12,8 @@
 
 namespace penstock {
 
-// The X-RateLimit and Retry-After headers of a decision, as the end client
-// should get them. There are none if no enforced limit applied.
+// The headers of a decision, as its policy chooses them and the end client should get them. There
+// are none if no enforced limit applied. A thread may have only one of these at a time.
 class RateLimitHeaders {
  public:
   explicit RateLimitHeaders(const Decision& decision);
@@ -22,7 +22,7 @@ class RateLimitHeaders {
   RateLimitHeaders(const RateLimitHeaders&) = delete;
   RateLimitHeaders& operator=(const RateLimitHeaders&) = delete;
 
-  std::span<const HttpHeader> view() const { return {headers_.data(), size_}; }
+  std::span<const HttpHeader> view() const { return view_; }
 
  private:
   static constexpr size_t kMaxHeaders = 4;
@@ -32,7 +32,11 @@ class RateLimitHeaders {
   std::array<HttpHeader, kMaxHeaders> headers_;
   std::array<std::optional<absl::AlphaNum>, kMaxHeaders> digits_;
   size_t size_ = 0;
+  std::span<const HttpHeader> view_;
 };
+
+// Whether one charge is of a limit that the caller may be told of.
+bool IsShown(const Decision& decision, size_t charge);
 
 // Returns the Unix time at which the limit of one charge is full again.
 Micros ResetAt(const Decision& decision, size_t charge);

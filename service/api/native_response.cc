@@ -23,12 +23,25 @@ void SetRuleAndRemaining(const Decision& decision, Response& response) {
   response.set_remaining(decision.outcome(*decision.verdict.reported).remaining);
 }
 
-void DescribeLimit(const Decision& decision, size_t index, v1::ShouldRateLimitResponse& response) {
+template <typename Message>
+void DescribeLimit(const Decision& decision, size_t index, Message& message) {
   const Limit& limit = decision.charge(index).limit;
-  response.set_limit(limit.count);
-  if (!IsSlot(limit)) SetTime(limit.period, *response.mutable_period());
-  SetTime(ResetAt(decision, index), *response.mutable_reset_at());
+  message.set_limit(limit.count);
+  if (!IsSlot(limit)) SetTime(limit.period, *message.mutable_period());
+  SetTime(ResetAt(decision, index), *message.mutable_reset_at());
+}
 
+void AddAllLimits(const Decision& decision, v1::ShouldRateLimitResponse& response) {
+  for (size_t i = 0; i < decision.size(); ++i) {
+    if (!IsShown(decision, i)) continue;
+    v1::LimitStatus& status = *response.add_limits();
+    status.set_rule(decision.rule(i).name);
+    status.set_remaining(decision.outcome(i).remaining);
+    DescribeLimit(decision, i, status);
+  }
+}
+
+void AddHeaders(const Decision& decision, v1::ShouldRateLimitResponse& response) {
   const RateLimitHeaders headers(decision);
   auto& map = *response.mutable_headers();
   for (const HttpHeader& header : headers.view()) map[header.name] = header.value;
@@ -41,7 +54,11 @@ void WriteResponse(std::span<const Decision> decisions, v1::ShouldRateLimitRespo
   const Verdict& verdict = decision.verdict;
   response.set_verdict(verdict.admitted ? v1::VERDICT_ALLOW : v1::VERDICT_REFUSE);
   SetRuleAndRemaining(decision, response);
-  if (verdict.reported) DescribeLimit(decision, *verdict.reported, response);
+  if (verdict.reported) {
+    DescribeLimit(decision, *verdict.reported, response);
+    AddHeaders(decision, response);
+  }
+  if (decision.charges.sends_all_limits) AddAllLimits(decision, response);
   if (verdict.shadow_refusing)
     response.set_shadow_rule(decision.rule(*verdict.shadow_refusing).name);
   if (verdict.refusing) {

@@ -22,12 +22,14 @@ class NativeReader {
   explicit NativeReader(Matcher& matcher) : matcher_(matcher) {}
 
   absl::Status Match(const v1::ShouldRateLimitRequest& question, ChargesBatch& batch) {
-    return MatchCall(question,
-                     {.purpose = question.peek() ? Purpose::kPeek : Purpose::kCall,
-                      .cost = question.has_cost() ? question.cost() : 1,
-                      .priced = !question.has_cost(),
-                      .grant_name = static_cast<int64_t>(random_() % kLeaseRange)},
-                     batch);
+    absl::Status status = MatchCall(question,
+                                    {.purpose = question.peek() ? Purpose::kPeek : Purpose::kCall,
+                                     .cost = question.has_cost() ? question.cost() : 1,
+                                     .priced = !question.has_cost(),
+                                     .grant_name = static_cast<int64_t>(random_() % kLeaseRange)},
+                                    batch);
+    if (status.ok()) batch.all().back().sends_all_limits = question.all_limits();
+    return status;
   }
 
   absl::Status Match(const v1::ShouldRateLimitBatchRequest& questions, ChargesBatch& batch) {

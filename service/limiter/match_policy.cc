@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "service/algorithms/bucket_name.h"
 #include "service/limiter/matcher.h"
+#include "service/rules/schedules.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -76,6 +77,7 @@ void AddCharge(const PolicyRequest& request, const AppliedLimit& applied, Charge
 
   Charge& charge = charges.Add(rule, *applied.limit, applied.bucket,
                                CostTo(rule, *applied.limit, request, charges));
+  charge.limit.schedule = ScheduleOf(charge.limit, rule, *charges.caller);
   charge.action = *action;
   charge.max_delay = request.max_delay;
   charge.group_size = applied.group_size;

@@ -85,6 +85,7 @@ void Matcher::Begin(Purpose purpose, const Domain* domain, Charges& charges) con
   charges.metric_levels.clear();
   charges.descriptor_count = 0;
   charges.sends_headers = true;
+  charges.sends_all_limits = false;
   charges.sends_charged_at = false;
   charges.timed_from.reset();
   if (observer_ != nullptr && observer_->WantsTiming()) {

@@ -18,6 +18,7 @@ cc_library(
     srcs = ["limit_syntax.cc"],
     hdrs = ["limit_syntax.h"],
     deps = [
+        ":rules",
         ":spelling",
         "//service/algorithms:limit",
         "//service/base:time",
@@ -47,6 +48,7 @@ cc_library(
         "overrides.h",
         "route_syntax.h",
         "rule.h",
+        "schedules.h",
         "summary.h",
     ],
     deps = [

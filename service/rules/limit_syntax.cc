@@ -13,6 +13,8 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "service/algorithms/time_zones.h"
+#include "service/rules/billing_anchor.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -232,6 +234,12 @@ std::string DescribeLimit(const Limit& limit) {
   }
   if (limit.queue != defaults.queue) {
     absl::StrAppend(&text, ", queue ", limit.queue);
+  }
+  if (limit.schedule.zone != ZoneId::kUtc) {
+    absl::StrAppend(&text, ", timezone ", ZoneName(limit.schedule.zone));
+  }
+  if (!limit.schedule.anchor.empty()) {
+    absl::StrAppend(&text, ", billing_anchor ", FormatBillingAnchor(limit.schedule.anchor));
   }
   return text;
 }

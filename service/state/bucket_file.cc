@@ -138,6 +138,9 @@ bool ReadBucket(std::string_view record, Instant saved_at, Bucket& bucket, Prior
   bucket.written_at = fields.Time(saved_at.steady);
   bucket.rate = fields.Number(0, kMaxCount);
   bucket.busy_ms = static_cast<int32_t>(fields.Number(0, kLongestBusyMs));
+  if (bucket.algorithm == Algorithm::kFixedWindow) {
+    bucket.kept_days = static_cast<uint16_t>(std::exchange(bucket.busy_ms, 0));
+  }
 
   const bool ledger = HasLedger(bucket.algorithm);
   const bool drains = Drains(bucket.algorithm);
@@ -178,7 +181,8 @@ void BucketFileWriter::Add(const Digest& id, const Bucket& bucket, Priority prio
     Micros origin = OriginOf(bucket.algorithm, now_);
     AppendNumbers(record_, bucket.algorithm, priority.worth | (priority.named ? kNamedBit : 0),
                   bucket.group_size, Since(origin, bucket.full_at),
-                  Since(now_.steady, bucket.written_at), bucket.rate, bucket.busy_ms,
+                  Since(now_.steady, bucket.written_at), bucket.rate,
+                  bucket.algorithm == Algorithm::kFixedWindow ? bucket.kept_days : bucket.busy_ms,
                   bucket.amount);
     for (const Mark& mark : bucket.marks.view()) {
       AppendNumbers(record_, Since(std::exchange(origin, mark.at), mark.at), mark.value);
@@ -253,7 +257,7 @@ Micros FileClockLead(Instant last_saved_at, Instant now) {
 void CarryOver(Bucket& bucket, Micros lead, Instant now) {
   if (bucket.full_at == Micros::zero()) return;
   ShiftSteadyTimes(bucket, -lead);
-  if (IsFresh(bucket, now)) {
+  if (MayForget(bucket, now)) {
     bucket.full_at = bucket.written_at = Micros::zero();
     bucket.marks.Clear();
     return;

@@ -26,7 +26,8 @@ void VisitNumbers(Unsent& unsent, Visit visit) {
   const auto each = [&visit](auto&... fields) { (visit(fields), ...); };
   each(unsent.made_at, charge.bucket.high, charge.bucket.low, charge.action, charge.cost,
        charge.lease, charge.at, limit.algorithm, limit.calendar, limit.slots, limit.count,
-       limit.period, limit.burst, limit.burst_window, limit.queue);
+       limit.period, limit.burst, limit.burst_window, limit.queue, limit.schedule.zone,
+       limit.schedule.anchor.code);
 }
 
 template <typename Field>
@@ -53,6 +54,7 @@ std::optional<SavedFleet> Parse(std::string_view body) {
     UnsentCharge& unsent = fleet.unsent.emplace_back(UnsentCharge{.charge = {.vote = Vote::kNone}});
     VisitNumbers(unsent, read);
     const Limit& limit = unsent.charge.limit;
+    if (limit.calendar > Calendar::kYear) return std::nullopt;
     if (limit.algorithm > Algorithm::kConcurrency || !Validate(limit).ok()) return std::nullopt;
   }
   if (input.fail() || fleet.instances < 1) return std::nullopt;

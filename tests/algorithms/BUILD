@@ -27,3 +27,18 @@ unit_test(
         "//service/base:time",
     ],
 )
+
+unit_test(
+    name = "schedule_test",
+    srcs = [
+        "one_bucket.h",
+        "schedule_test.cc",
+    ],
+    deps = [
+        "//service/algorithms",
+        "//service/algorithms:limit",
+        "//service/base:clock",
+        "//service/rules",
+        "@deps//:absl",
+    ],
+)

@@ -16,6 +16,7 @@ unit_test(
     name = "grpc_services_test",
     srcs = [
         "descriptor_file_test.cc",
+        "headers_test.cc",
         "plans_test.cc",
         "policy_test.cc",
         "refund_and_report_test.cc",

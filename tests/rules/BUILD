@@ -11,6 +11,7 @@ unit_test(
         "route_syntax_test.cc",
         "rules_fixture.cc",
         "rules_fixture.h",
+        "schedule_and_headers_test.cc",
         "spec_test.cc",
         "syntax_test.cc",
         "watcher_test.cc",

@@ -21,16 +21,17 @@ namespace {
 
 constexpr auto kTopKeys = std::to_array<std::string_view>(
     {"domain", "plans", "default_plan", "keys", "rules", "key_header", "ipv6_prefix",
-     "ignore_path_case", "nat64_prefixes", "trust", "exempt", "costs"});
+     "ignore_path_case", "nat64_prefixes", "timezone", "headers", "refusal_headers", "trust",
+     "exempt", "costs"});
 
 constexpr auto kKeyFields =
-    std::to_array<std::string_view>({"plan", "workspace", "label", "limit", "algorithm", "burst",
-                                     "burst_window", "slots", "queue"});
+    std::to_array<std::string_view>({"plan", "workspace", "label", "billing_anchor", "limit",
+                                     "algorithm", "burst", "burst_window", "slots", "queue"});
 
 constexpr auto kRuleKeys = std::to_array<std::string_view>(
-    {"name",          "per",    "when",  "unless",     "limit",   "algorithm",  "burst",
-     "burst_window",  "slots",  "queue", "concurrent", "lease",   "meter",      "cost",
-     "count_refused", "shadow", "scope", "error",      "message", "ipv6_prefix"});
+    {"name",         "per",           "when",   "unless",     "limit", "algorithm", "burst",
+     "burst_window", "slots",         "queue",  "concurrent", "lease", "meter",     "cost",
+     "timezone",     "count_refused", "shadow", "scope",      "error", "message",   "ipv6_prefix"});
 
 using PlanNames = absl::flat_hash_set<std::string_view>;
 
@@ -54,6 +55,7 @@ void ReadKeyFields(FileReader& reader, const Fields& fields, KeySpec& key) {
   key.plan = reader.Field(fields, "plan");
   key.workspace = name("workspace");
   key.label = name("label");
+  key.billing_anchor = name("billing_anchor");
   const LimitSettings settings = ReadSettings(reader, fields);
   if (const YamlNode* limit = fields.Find("limit")) {
     key.limits = ReadLimits(reader, *limit, settings);
@@ -202,6 +204,7 @@ RuleSpec ReadRule(FileReader& reader, const YamlNode& node) {
                    .lease = reader.Field(fields, "lease"),
                    .meter = reader.Field(fields, "meter"),
                    .ipv6_prefix = reader.Field(fields, "ipv6_prefix")};
+  rule.timezone = reader.Field(fields, "timezone");
   if (const std::optional<bool> flag = ParseFlag(rule.meter.text))
     rule.meter = *flag ? rule.name : Text();
   if (const YamlNode* per = fields.Find("per")) {
@@ -213,6 +216,20 @@ RuleSpec ReadRule(FileReader& reader, const YamlNode& node) {
   rule.cost = reader.Field(fields, "cost");
   ReadRuleLimits(reader, fields, rule);
   return rule;
+}
+
+void ReadHeaders(FileReader& reader, const Fields& top, PolicySpec& policy) {
+  if (const YamlNode* formats = top.Find("headers")) {
+    policy.headers = reader.Scalars(*formats, "an item of headers");
+    if (policy.headers.empty())
+      reader.Fail(*formats, "headers is empty; for no headers write none");
+  }
+  if (const YamlNode* fixed = top.Find("refusal_headers")) {
+    for (const auto& [name, key, value] : reader.Mapping(*fixed, "refusal_headers")) {
+      policy.refusal_headers.push_back(
+          {.name = {name, key->line}, .value = reader.Scalar(*value, "a header's value")});
+    }
+  }
 }
 
 }  // namespace
@@ -240,6 +257,8 @@ PolicySpec ReadPolicy(FileReader& reader) {
                        .key_header = reader.Field(top, "key_header"),
                        .ipv6_prefix = reader.Field(top, "ipv6_prefix"),
                        .ignore_path_case = reader.Flag(top, "ignore_path_case")};
+  policy.timezone = reader.Field(top, "timezone");
+  ReadHeaders(reader, top, policy);
   if (const YamlNode* prefixes = top.Find("nat64_prefixes")) {
     policy.nat64_prefixes = reader.Scalars(*prefixes, "an item of nat64_prefixes");
   }

@@ -11,6 +11,7 @@
 #include "service/rules/api_key.h"
 #include "service/rules/compile/limit_compiler.h"
 #include "service/rules/compile/named_limits.h"
+#include "service/rules/compile/schedule_compiler.h"
 #include "service/rules/limit_syntax.h"
 
 namespace penstock {
@@ -33,6 +34,7 @@ class KeyCompiler {
     if (absl::StrContains(spec.key.text, ' ')) with_scheme_.insert(digest);
     if (model_.keys.emplace(digest, key).second) {
       ++model_.plans[key.plan].keys;
+      CompileAnchor(spec, digest, model_, diagnostics_);
     } else if (with_scheme_.contains(digest)) {
       diagnostics_.Warn(spec.key.line,
                         "this is another spelling of an earlier key, whose entry counts");

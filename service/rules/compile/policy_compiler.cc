@@ -11,10 +11,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "service/rules/compile/condition_compiler.h"
+#include "service/rules/compile/header_compiler.h"
 #include "service/rules/compile/limit_compiler.h"
 #include "service/rules/compile/named_limits.h"
 #include "service/rules/compile/plan_compiler.h"
 #include "service/rules/compile/price_compiler.h"
+#include "service/rules/compile/schedule_compiler.h"
 #include "service/rules/compile/trust_compiler.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/match/policy_model.h"
@@ -89,6 +91,8 @@ class PolicyCompiler {
   }
 
   void SetOptions() {
+    zone_ = CompileZone(spec_.timezone, ZoneId::kUtc, diagnostics_);
+    model_->headers = CompileHeaders(spec_, diagnostics_);
     model_->vocabulary.ignore_path_case = spec_.ignore_path_case;
     model_->ipv6_prefix = Ipv6Prefix(spec_.ipv6_prefix);
     for (const Text& prefix : spec_.nat64_prefixes) {
@@ -130,6 +134,7 @@ class PolicyCompiler {
       diagnostics_.Fail(spec.line,
                         absl::StrCat("rule ", Quoted(rule.name), " needs limit or concurrent"));
     }
+    CompileSchedule(spec, zone_, rule, diagnostics_);
     rule.owner = OwnerOf(rule.per);
     rule.per_caller = IsPerCaller(rule);
     rule.whole_key = rule.owner == Rule::Owner::kKey && rule.per.size() == 1 && rule.when.empty() &&
@@ -221,6 +226,7 @@ class PolicyCompiler {
 
   const PolicySpec& spec_;
   Diagnostics& diagnostics_;
+  ZoneId zone_ = ZoneId::kUtc;
   std::unique_ptr<PolicyModel> model_ = std::make_unique<PolicyModel>();
   absl::flat_hash_map<std::string_view, uint32_t> rule_lines_;
 };

@@ -89,6 +89,20 @@ void ApplyOverride(const PolicyModel& model, const Override* change, Caller& cal
   }
 }
 
+// The file comes last among the sources of an anchor. It is asked after the others, because they
+// may have changed the workspace.
+void AddListedAnchor(const PolicyModel& model, Caller& caller) {
+  if (!caller.billing_anchor.empty()) return;
+  const auto take = [&caller](const auto& anchors, const auto& name) {
+    if (anchors.empty()) return;
+    if (const auto found = anchors.find(name); found != anchors.end()) {
+      caller.billing_anchor = found->second;
+    }
+  };
+  if (caller.key) take(model.key_anchors, *caller.key);
+  take(model.workspace_anchors, caller.workspace);
+}
+
 bool IsInPolicy(const PolicyModel& model, const Digest& key) {
   return model.keys.contains(key) || model.vocabulary.keys.contains(key);
 }
@@ -174,6 +188,7 @@ Caller Policy::Identify(const Call& call, const KeyOverrides* overrides, const C
       (range->second.kind == Override::Kind::kBan ? caller.banned : caller.exempt) = true;
     }
   }
+  AddListedAnchor(model, caller);
   return caller;
 }
 

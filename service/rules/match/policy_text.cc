@@ -4,12 +4,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "service/algorithms/time_zones.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/match/buckets.h"
 #include "service/rules/match/call_facts.h"
 #include "service/rules/match/policy.h"
 #include "service/rules/match/policy_model.h"
 #include "service/rules/match/prices.h"
+#include "service/rules/schedules.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
@@ -79,6 +81,10 @@ RuleSummary SummariseRule(const PolicyRule& rule) {
   std::vector<std::string> flags;
   if (!rule.meter.empty()) flags.push_back("meter " + rule.meter);
   if (rule.cost) flags.push_back(absl::StrCat("cost ", *rule.cost));
+  if (rule.zone != ZoneId::kUtc &&
+      (rule.limits.empty() || std::ranges::any_of(rule.limits, TakesSchedule))) {
+    flags.push_back(absl::StrCat("timezone ", ZoneName(rule.zone)));
+  }
   if (rule.count_refused) flags.emplace_back("count_refused");
   if (rule.shadow) flags.emplace_back("shadow");
   if (rule.local) flags.emplace_back("local");
@@ -141,7 +147,10 @@ RuleExplanation ExplainRule(const PolicyRule& rule, CallFacts& facts) {
                                          : "It applies, as " + JoinConditions(rule.when);
   if (rule.when.empty() && !rule.unless.empty()) reason += " that is not exempt";
   if (rule.cost) absl::StrAppend(&reason, ", and counts it as ", *rule.cost);
-  return {.rule = &rule, .applies = true, .reason = reason + ".", .limit = DescribeLimits(limits)};
+  return {.rule = &rule,
+          .applies = true,
+          .reason = reason + ".",
+          .limit = DescribeLimits(WithSchedules(limits, rule, caller))};
 }
 
 }  // namespace

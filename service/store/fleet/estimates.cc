@@ -34,7 +34,7 @@ void Estimates::StartFromCopy(const Charge& charge) {
   std::optional<Bucket> start;
   Priority start_priority;
   memory_.Update(charge.bucket, [&](Bucket& copy, Priority& priority, Instant now) {
-    if (!IsFresh(copy, now)) start = copy;
+    if (!MayForget(copy, now)) start = copy;
     start_priority = priority;
     return false;
   });

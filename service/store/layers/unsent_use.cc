@@ -21,6 +21,24 @@ Charge OnUnsent(Charge charge, Action action) {
   return charge;
 }
 
+// The store adds use only to a window with the same end. After a change of schedule, that is the
+// end which the estimate has, and not the one that the limit would give.
+void OpenWindowOfEstimate(MemoryStore& memory, const Digest& id) {
+  Bucket window;
+  memory.Update(RecordId(id, Record::kEstimate), [&](Bucket& estimate, Priority&, Instant now) {
+    if (!IsFresh(estimate, now)) window = estimate;
+    return false;
+  });
+  if (window.full_at == Micros::zero()) return;
+  window.amount = 0;
+  if (!window.marks.empty()) window.marks.back().value = 0;
+  memory.Update(RecordId(id, Record::kUnsent), [&](Bucket& unsent, Priority&, Instant now) {
+    if (!IsFresh(unsent, now)) return false;
+    unsent = std::move(window);
+    return true;
+  });
+}
+
 }  // namespace
 
 void UnsentUse::Apply(Transaction& transaction, Done done) {
@@ -34,6 +52,7 @@ void UnsentUse::Apply(Transaction& transaction, Done done) {
 }
 
 void UnsentUse::AddTaken(const Charge& charge) {
+  if (TakesSchedule(charge.limit)) OpenWindowOfEstimate(fleet_.memory(), charge.bucket);
   scratch_.charges = {OnUnsent(charge, Action::kTakeAlways)};
   fleet_.memory().Apply(scratch_, [] {});
   if (listed_.size() < kMaxListed) {

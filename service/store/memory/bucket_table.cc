@@ -22,7 +22,7 @@ size_t HomesFor(size_t buckets, size_t load_percent = kGrownLoadPercent) {
 
 // A fresh bucket is needed until a file says that it was emptied.
 bool IsNeeded(const TableEntry& entry, Instant now) {
-  return !entry.IsFresh(now) || entry.save_state() == SaveState::kChanged ||
+  return !entry.MayForget(now) || entry.save_state() == SaveState::kChanged ||
          entry.save_state() == SaveState::kWriting;
 }
 

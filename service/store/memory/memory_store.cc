@@ -192,7 +192,7 @@ TableEntry* MemoryStore::PutBack(const Digest& id, Loaded& loaded,
   BucketTable& table = loaded.shard->table;
   TableEntry* entry = loaded.entry;
   if (entry == nullptr) {
-    if (IsFresh(loaded.bucket, now)) return nullptr;
+    if (MayForget(loaded.bucket, now)) return nullptr;
     if (table.IsFull() && !MayGrow(*loaded.shard))
       evictions_ += static_cast<int64_t>(table.MakeRoom(now));
     entry = &table.Insert(id, now);
@@ -281,7 +281,7 @@ void MemoryStore::Export(size_t shard_index, Scope scope, Visitor visit) {
   for (TableEntry& entry : shard.table.entries()) {
     const bool is_saved = entry.save_state() == SaveState::kSaved;
     if (!entry.occupied() || (is_saved && scope == Scope::kChanged)) continue;
-    if (!entry.IsFresh(now)) {
+    if (!entry.MayForget(now)) {
       visit(entry.id(), entry.View(scratch), entry.priority());
     } else if (entry.save_state() == SaveState::kNew) {
       continue;

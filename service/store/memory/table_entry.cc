@@ -33,6 +33,7 @@ const Bucket& TableEntry::View(Bucket& scratch) const {
 void TableEntry::Unpack(Bucket& bucket) const {
   bucket.algorithm = algorithm();
   bucket.full_at = Micros(full_at_);
+  bucket.kept_days = kept_days();
   if (!Drains(bucket.algorithm)) {
     bucket.amount = window_.amount;
     bucket.written_at = Micros(window_.written_at);
@@ -51,7 +52,9 @@ bool TableEntry::Pack(const Bucket& bucket) {
   if (!bucket.marks.empty() || bucket.group_size != 1) return false;
   if (!Drains(bucket.algorithm)) {
     Clear();
-    window_ = {.amount = bucket.amount, .written_at = bucket.written_at.count()};
+    window_ = {.amount = bucket.amount,
+               .kept_days = bucket.kept_days,
+               .written_at = bucket.written_at.count()};
     return true;
   }
   const auto span = static_cast<uint64_t>((bucket.full_at - bucket.written_at).count());

@@ -44,6 +44,9 @@ class TableEntry {
   // Returns the time until the bucket is fresh, which is zero or less if it already is.
   Micros TimeLeft(Instant now) const { return Micros(full_at_) - ClockOf(algorithm(), now); }
   bool IsFresh(Instant now) const { return TimeLeft(now) <= Micros::zero(); }
+  bool MayForget(Instant now) const {
+    return IsFresh(now) && TimeLeft(now) + std::chrono::days(kept_days()) <= Micros::zero();
+  }
 
   // Returns the use of a fixed window, whose time left says nothing of it. Zero for the rest.
   int64_t window_use() const {
@@ -68,7 +71,8 @@ class TableEntry {
     uint64_t busy_ms : 26;
   };
   struct Window {
-    int64_t amount;
+    int64_t amount : 54;
+    uint64_t kept_days : 10;
     int64_t written_at;
   };
   struct OnHeap {
@@ -77,6 +81,10 @@ class TableEntry {
   };
 
   Algorithm algorithm() const { return static_cast<Algorithm>(algorithm_); }
+  uint16_t kept_days() const {
+    if (algorithm() != Algorithm::kFixedWindow) return 0;
+    return on_heap_ ? heap_.bucket->kept_days : window_.kept_days;
+  }
   void Unpack(Bucket& bucket) const;
   // Returns false if the bucket does not fit.
   bool Pack(const Bucket& bucket);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "service/algorithms/window.h"
 #include "service/store/redis/reply.h"
 
 namespace penstock {
@@ -65,6 +66,9 @@ void Decode(const redisReply& found, Micros now, StoredBucket& stored) {
   const bool has_lowering = (bytes[1] & kHasLowering) != 0;
   bucket.group_size = bytes[2];
   std::memcpy(&bucket.busy_ms, &bytes[3], sizeof bucket.busy_ms);
+  if (bucket.algorithm == Algorithm::kFixedWindow) {
+    bucket.kept_days = static_cast<uint16_t>(std::exchange(bucket.busy_ms, 0));
+  }
   std::memcpy(&stored.takes, &bytes[7], sizeof stored.takes);
   bytes.remove_prefix(11);
   bucket.written_at = Micros(TakeNumber(bytes));
@@ -85,10 +89,19 @@ void Decode(const redisReply& found, Micros now, StoredBucket& stored) {
 // Returns the one number, besides the cost, that the script needs of this charge.
 int64_t ExtraOf(const Charge& charge) {
   if (IsSlot(charge.limit)) return charge.lease;
-  if (charge.action != Action::kRefund) return charge.max_delay.count();
-  const bool is_window = charge.limit.algorithm == Algorithm::kFixedWindow;
-  return (is_window && charge.at != Micros::zero() ? WindowEnd(charge.limit, charge.at) : charge.at)
-      .count();
+  return (charge.action == Action::kRefund ? charge.at : charge.max_delay).count();
+}
+
+void PackLimit(std::string& out, const Limit& limit, uint8_t group_size, Micros wall) {
+  const bool is_window = limit.algorithm == Algorithm::kFixedWindow;
+  const Window present = is_window ? WindowAt(limit, wall) : Window();
+  Pack(out, limit.algorithm, static_cast<uint8_t>(limit.slots), group_size, Number(limit.count),
+       Number(limit.period), Number(Capacity(limit)), Number(MostUsedWithoutDebt(limit)),
+       Number(is_window ? present.end : limit.burst_window));
+  if (!is_window) return;
+  const EndsInForce in_force = EndsInForceAt(limit, present, wall);
+  Pack(out, Number(present.start), Number(present.next_end), Number(in_force.latest),
+       Number(in_force.except), KeptDays(limit));
 }
 
 int InstancesOf(int64_t count) {
@@ -164,14 +177,7 @@ void BatchWriter::Write(const Batch& batch, const Keyspace& keyspace, size_t lan
   scratch_.clear();
   Pack(scratch_, Short(batch.ids.size()), Short(limits_.size()), Number(now.wall),
        Number(now.recent_step), Number(test_time));
-  for (const auto& [limit, group_size] : limits_) {
-    const bool is_window = limit.algorithm == Algorithm::kFixedWindow;
-    Pack(scratch_, limit.algorithm, static_cast<uint8_t>(limit.slots), group_size,
-         Number(limit.count), Number(limit.period), Number(Capacity(limit)),
-         Number(MostUsedWithoutDebt(limit)),
-         Number(is_window ? WindowEnd(limit, now.wall) : limit.burst_window),
-         Number(is_window ? WindowEnd(limit, now.wall + kWindowTolerance) : Micros::zero()));
-  }
+  for (const auto& [limit, group_size] : limits_) PackLimit(scratch_, limit, group_size, now.wall);
   scratch_ += body_;
   arguments.Add(scratch_);
 }
@@ -202,14 +208,15 @@ void BatchWriter::WriteMerges(const Batch& batch) {
     if (merge.kind == BucketMerge::Kind::kAdd)
       more_keys_.emplace_back(batch.places[i], ":" + sender);
 
-    const Micros origin = bucket.algorithm == Algorithm::kFixedWindow ? Micros::zero() : now;
+    const bool is_window = bucket.algorithm == Algorithm::kFixedWindow;
+    const Micros origin = is_window ? Micros::zero() : now;
     Pack(body_, Short(batch.places[i] + 1), merge.kind, bucket.algorithm, bucket.group_size,
          merge.may_be_repeat);
     body_ += sender;
     Pack(body_, static_cast<uint32_t>(bucket.marks.view().size()), Number(bucket.written_at - now),
-         Number(bucket.full_at - origin), Number(bucket.amount), Number(bucket.rate),
-         Number(merge.lowering.stamp), Number(merge.lowering.until - now), Number(merge.serial),
-         Number(merge.remember_for));
+         Number(bucket.full_at - origin), Number(bucket.amount),
+         Number(is_window ? bucket.kept_days : bucket.rate), Number(merge.lowering.stamp),
+         Number(merge.lowering.until - now), Number(merge.serial), Number(merge.remember_for));
     for (const Mark& mark : bucket.marks.view()) {
       Pack(body_, Number(mark.at - origin), Number(mark.value));
     }

@@ -91,6 +91,9 @@ std::string DescribeIdentity(const v1::Identity& identity) {
   }
   if (!identity.plan().empty()) absl::StrAppend(&facts, ", plan ", identity.plan());
   if (!identity.workspace().empty()) absl::StrAppend(&facts, ", workspace ", identity.workspace());
+  if (!identity.billing_anchor().empty()) {
+    absl::StrAppend(&facts, ", billing anchor ", identity.billing_anchor());
+  }
   std::string text = absl::StrCat(Paint(Tone::kStrong, Printable(name)), Printable(facts), "\n");
   if (!identity.plan_source().empty()) {
     absl::StrAppend(&text, "Source of the plan: ", Printable(identity.plan_source()));

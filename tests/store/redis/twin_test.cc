@@ -15,6 +15,7 @@
 #include "service/algorithms/bucket_name.h"
 #include "service/algorithms/merge.h"
 #include "service/algorithms/settle.h"
+#include "service/algorithms/time_zones.h"
 #include "service/store/redis/batch_sender.h"
 #include "tests/store/redis/valkey.h"
 
@@ -83,11 +84,11 @@ class TwinTest : public testing::Test {
       std::memcpy(numbers.data(), &stored[kNumbersFrom], numbers.size() * sizeof(double));
     const Micros full_at(numbers.empty() ? 0 : static_cast<int64_t>(numbers[1]));
     ASSERT_EQ(full_at <= ClockOf(bucket.algorithm, clock_.Now()), IsFresh(bucket, clock_.Now()));
-    if (IsFresh(bucket, clock_.Now())) return;
+    if (MayForget(bucket, clock_.Now())) return;
     EXPECT_EQ(stored[2], bucket.group_size);
     int32_t busy_ms = 0;
     std::memcpy(&busy_ms, &stored[3], sizeof busy_ms);
-    EXPECT_EQ(busy_ms, bucket.busy_ms);
+    EXPECT_EQ(busy_ms, bucket.busy_ms + bucket.kept_days);
     // Only the store keeps a lowering, and the steady end of a window.
     if ((stored[1] & 2) != 0) numbers.erase(numbers.begin() + 4, numbers.begin() + 6);
     if (bucket.algorithm == Algorithm::kFixedWindow) numbers[3] = 0;
@@ -270,6 +271,57 @@ TEST_P(SeededTwinTest, AgreesOnAWallClockThatJumpsAndIsPutBack) {
     Compare({{{.limit = limit, .action = OneIn(3) ? Action::kLook : Action::kTakeIfAdmitted}}});
     ASSERT_FALSE(HasFailure()) << "step " << step;
   }
+}
+
+TEST_P(SeededTwinTest, AgreesOnZonesAndAnchorsThatChange) {
+  random_.seed(GetParam());
+  constexpr std::array kZones = {"UTC", "America/New_York", "Asia/Kathmandu", "Pacific/Auckland"};
+  constexpr std::array kDays = {1, 7, 30, 365};
+  int short_windows = 0;
+  for (uint64_t calendar = 0; calendar < kDays.size(); ++calendar) {
+    const Digest id = {calendar, 0};
+    Limit limit = {.algorithm = Algorithm::kFixedWindow,
+                   .calendar = static_cast<Calendar>(calendar),
+                   .count = 100,
+                   .period = hours(24 * kDays[calendar])};
+    for (int step = 0; step < 80; ++step) {
+      if (OneIn(4)) limit.schedule.zone = *FindZone(kZones[Between(0, kZones.size() - 1)]);
+      if (OneIn(4) && limit.calendar >= Calendar::kMonth) {
+        limit.schedule.anchor.code = OneIn(2) ? Between(1, 60) : Between(1e9, 2e9);
+      }
+      if (OneIn(10)) limit.count = Spread(kMaxCount);
+      // Some of the last calls come during a jump of the wall clock, which is put back. No time
+      // passes then, because only the store can tell when such a window really ends.
+      const bool may_jump = step >= 60;
+      const Micros jump =
+          may_jump && OneIn(2) ? Micros(Between(0, limit.period.count())) : Micros::zero();
+      clock_.StepWall(jump);
+      Compare({{RandomCharge(id, limit)}, {RandomCharge(id, limit)}});
+      clock_.StepWall(-jump);
+      Compare({{{.bucket = id, .limit = limit}}});
+      ASSERT_FALSE(HasFailure()) << "calendar " << calendar << ", step " << step;
+      const Bucket& bucket = reference_[id];
+      short_windows += !bucket.marks.empty() && bucket.marks.view().back().value == 0 ? 1 : 0;
+      if (may_jump) continue;
+      const Micros left = bucket.full_at - clock_.Now().wall;
+      clock_.Advance(OneIn(6) && left > Micros::zero()
+                         ? left - Micros(Between(0, 1))
+                         : Micros(Between(0, limit.period.count() / 4)));
+      times_.push_back(clock_.Now().wall);
+    }
+  }
+  EXPECT_GT(short_windows, 0);
+}
+
+TEST_F(TwinTest, KeepsAMonthForAnotherMonth) {
+  const Limit limit = {.algorithm = Algorithm::kFixedWindow,
+                       .calendar = Calendar::kMonth,
+                       .count = 1,
+                       .period = hours(24 * 30)};
+  const Micros left = RunInStore({{{.limit = limit}}})[0].outcomes[0].reset_after;
+  const std::string lasts = "return tostring(redis.call('TTL', KEYS[1]))";
+  EXPECT_GE(seconds(std::stoll(valkey_.Run({"EVAL", lasts, "1", "penstock:2:" + Digest().Hex()}))),
+            left + hours(24 * 31));
 }
 
 TEST_P(SeededTwinTest, AgreesOnMerges) {

@@ -8,6 +8,7 @@ unit_test(
         "instance.h",
         "network.cc",
         "network.h",
+        "schedule_test.cc",
     ],
     deps = [
         "//service/base:clock",

@@ -7,7 +7,8 @@
 
 local PREAMBLE = '<HHddd' -- buckets, limits, wall time, its recent step, for tests the steady time
 local MERGE = '<HBBBBc16I4dddddddd' -- as read in 7_merges.lua
-local LIMIT = '<BBBdddddd' -- as read in 6_buckets.lua
+local LIMIT = '<BBBddddd' -- as read in 6_buckets.lua
+local WINDOW = '<ddddH' -- likewise; it follows the LIMIT of a fixed window
 local TRANSACTION = '<HB' -- charges, and whether any is in a group
 local CHARGE = '<HHBBdd' -- bucket, limit, action, vote, cost, and one more number: see ExtraOf
 
@@ -23,7 +24,7 @@ local IF_ADMITTED, UNLESS_IN_DEBT, ALWAYS, LOOK = 0, 2, 3, 4
 local REFUND, RESET, RENEW = 5, 6, 8
 local VETO, QUOTA = 0, 1
 local MAX_COST, MAX_USED, MAX_REFILL = 1e12 + 1, 1e15, 3660 * 86400e6
-local LONGEST_BUSY_MS, ROUND_TRIP_TOLERANCE = 2 ^ 26 - 1, 250e3
+local LONGEST_BUSY_MS, ROUND_TRIP_TOLERANCE, WINDOW_TOLERANCE = 2 ^ 26 - 1, 250e3, 1e6
 
 local input = ARGV[1]
 local bucket_count, limit_count, wall, recent_step, now, position = read(PREAMBLE, input)

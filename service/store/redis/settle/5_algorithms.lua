@@ -135,39 +135,68 @@ local function leaky_bucket()
   end
 end
 
--- A fixed window keeps in `rate` when it ends on the store's clock.
--- Its limit brings the end of the present window, and the latest end that counts as it.
+-- A fixed window keeps in `rate` when it ends on the store's clock, and in `busy` its kept days.
+-- Its limit brings the Window and the EndsInForce of service/algorithms/window.h.
+local function is_in_force(ends, limit)
+  return ends <= limit.latest_end and ends ~= limit.stepped_end
+end
+
 local function follow_wall_clock(b, limit)
-  local ends = limit.window
-  if b.full_at >= ends and b.full_at <= limit.latest_end then return end
+  local ends, earlier_end, earlier_count = limit.window, 0, 0
+  if b.marks ~= '' then earlier_end, earlier_count = mark(b, 1) end
+  if earlier_count > 0 and earlier_end > wall + WINDOW_TOLERANCE and earlier_end < b.full_at
+    and is_in_force(earlier_end, limit) then
+    ends = earlier_end
+  elseif b.full_at > wall and is_in_force(b.full_at, limit) then
+    return
+  end
   local left_end, left_count = b.full_at, b.amount
   if left_end < ends then b.amount, b.rate = 0, now + ends - wall end
   b.full_at = ends
-  if b.marks ~= '' then
-    local earlier_end, earlier_count = mark(b, 1)
-    if earlier_end == ends then
-      b.amount, b.rate = max(b.amount, earlier_count), now + ends - wall
-    elseif earlier_end > limit.now then
-      left_end, left_count = earlier_end, earlier_count
-    end
+  if earlier_end == ends then
+    b.amount, b.rate = max(b.amount, earlier_count), now + ends - wall
+  elseif earlier_end > limit.now then
+    left_end, left_count = earlier_end, earlier_count
   end
   b.marks = pack(MARK, left_end, left_count)
 end
 
 local function fixed_window()
+  local function short_length(b, limit)
+    local length = limit.window - b.full_at
+    if b.full_at > wall then length = b.marks == '' and 0 or b.full_at - mark(b, 1) end
+    return length > 0 and length < limit.window - limit.start and length
+  end
+
+  local function used(b, limit)
+    local length = (b.full_at <= wall or b.marks ~= '') and short_length(b, limit)
+    if not length then return b.amount end
+    return b.amount + limit.count - muldiv(limit.count, length, limit.window - limit.start)
+  end
+
   local function take(b, limit, cost)
     local count = b.amount + cost
     b.amount = count < MAX_USED and count or MAX_USED
-    if b.full_at == 0 then b.full_at, b.rate = limit.window, now + limit.window - wall end
+    if b.full_at > wall then return end
+    if b.full_at > 0 then b.marks = pack(MARK, b.full_at, 0) end
+    b.full_at, b.rate = limit.window, now + limit.window - wall
   end
 
-  local function refund(b, _, cost, window_end)
-    if window_end > 0 and window_end ~= b.full_at then return end
+  local function is_in_window(b, limit, at)
+    if b.full_at <= wall or at >= b.full_at then return false end
+    local own, following = limit.window - limit.start, limit.next_end - limit.window
+    local length = short_length(b, limit) or (b.full_at == limit.window and own)
+      or (b.full_at == limit.next_end and following) or max(own, following)
+    return at == 0 or at >= b.full_at - length
+  end
+
+  local function refund(b, limit, cost, at)
+    if not is_in_window(b, limit, at) then return end
     b.amount = max(b.amount - cost, 0)
     if b.amount == 0 and b.marks == '' then b.full_at = 0 end
   end
 
-  return function(b) return b.amount end, take, refund
+  return used, take, refund
 end
 
 local function sliding_window(is_log)

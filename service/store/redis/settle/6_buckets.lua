@@ -9,23 +9,28 @@ local lowered = {}
 -- A key outlives its use, so that it still tells how often others have taken from it. Its expiry is
 -- rounded, so that most writes can leave it as it is. That makes them much cheaper.
 local LINGER = 5e6
-local function expiry(algorithm, full_at, period)
+local function expiry(algorithm, full_at, period, busy)
   full_at = full_at + LINGER
-  return algorithm == FIXED and full_at or full_at + -full_at % max(period / 8, LINGER)
+  return algorithm == FIXED and full_at + busy * 86400e6 or full_at + -full_at % max(period / 8, LINGER)
 end
 
 for i = 1, limit_count do
   -- `window` is a token bucket's burst window, or the end of a fixed one.
-  local algorithm, slots, group_size, count, period, capacity, debt_above, window, latest_end
-  algorithm, slots, group_size, count, period, capacity, debt_above, window, latest_end, position =
+  local algorithm, slots, group_size, count, period, capacity, debt_above, window
+  algorithm, slots, group_size, count, period, capacity, debt_above, window, position =
     read(LIMIT, input, position)
   local used, take, refund, fits = arithmetic(algorithm, window)
   limits[i] = {
     algorithm = algorithm, slots = slots, group_size = group_size, count = count, period = period,
-    capacity = capacity, debt_above = debt_above, window = window, latest_end = latest_end,
+    capacity = capacity, debt_above = debt_above, window = window,
     now = algorithm == FIXED and wall - recent_step or now,
     used = used, take = take, refund = refund, fits = fits,
   }
+  if algorithm == FIXED then
+    local limit = limits[i]
+    limit.start, limit.next_end, limit.latest_end, limit.stepped_end, limit.kept_days, position =
+      read(WINDOW, input, position)
+  end
 end
 
 local function empty(b, limit)
@@ -48,7 +53,7 @@ end
 local function overrule_wall_clock(b, limit)
   if b.full_at <= wall and now < b.rate - 1e6 then
     b.full_at = limit.window
-  elseif b.full_at > limit.latest_end and now >= b.rate then
+  elseif now >= b.rate and not is_in_force(b.full_at, limit) then
     b.full_at = 0
   else
     return false
@@ -63,7 +68,7 @@ local function load_bucket(i, limit)
   local marks = ''
   if stored and #stored % MARK_BYTES == BUCKET_BYTES % MARK_BYTES and #stored >= BUCKET_BYTES then
     algorithm, flags, group_size, busy, count, written_at, full_at, amount, rate = read(BUCKET, stored)
-    if flags == 0 then expiries[i] = expiry(algorithm, full_at, limit.period) end
+    if flags == 0 then expiries[i] = expiry(algorithm, full_at, limit.period, busy) end
     if #stored > BUCKET_BYTES then marks = sub(stored, BUCKET_BYTES + 1) end
     if flags % (2 * HAS_LOWERING) >= HAS_LOWERING and marks ~= '' then
       stamps[i], stamped_until[i] = read(LOWERING, marks)
@@ -103,11 +108,19 @@ end
 -- Returns the bucket, after letting time pass.
 local function advance(i, limit)
   local b = buckets[i] or load_bucket(i, limit)
-  if b.full_at <= limit.now then
+  if limit.algorithm ~= FIXED then
+    if b.full_at <= now then empty(b, limit) end
+    return b
+  end
+  local ends, kept_days = b.full_at, b.busy
+  if ends <= limit.now then
     empty(b, limit)
-  elseif limit.algorithm == FIXED then
+    -- A window that ended inside the present one is followed by a short one.
+    if ends > limit.start then b.full_at, b.busy = ends, kept_days end
+  elseif ends ~= limit.window or b.marks ~= '' then
     follow_wall_clock(b, limit)
   end
+  if b.busy < limit.kept_days then b.busy = limit.kept_days end
   return b
 end
 
@@ -135,7 +148,7 @@ local function save_bucket(i, b, flags)
   if algorithm == LOG and #b.marks > INLINE_MARKS * MARK_BYTES then move_marks_to_list(b) end
   local value = encode(i, b, flags)
   if value == stored or (b.shown and value == b.shown[1]) then return value end
-  local expires = expiry(algorithm, b.full_at, limit.period)
+  local expires = expiry(algorithm, b.full_at, limit.period, b.busy)
   if expires == expiries[i] and flags == 0 and b.listed == 0 and not stamps[i] and #value == #stored then
     call('SETRANGE', key, '0', value)
     return value

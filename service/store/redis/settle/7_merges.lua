@@ -39,7 +39,7 @@ if limit_count == 0 then
   local function replace(b, more, limit)
     empty(b, limit)
     b.full_at, b.amount, b.rate, b.marks = more.full_at, more.amount, more.rate, more.marks
-    b.written_at, b.busy = now, more.rate > 0 and limit.algorithm ~= FIXED and LONGEST_BUSY_MS or 0
+    b.written_at, b.busy = now, more.kept_days or (more.rate > 0 and LONGEST_BUSY_MS or 0)
   end
 
   local function add_use(more, b, limit)
@@ -89,7 +89,7 @@ if limit_count == 0 then
       full_at = full_at, amount = amount, rate = rate, marks = sub(input, marks_from, position - 1), listed = 0,
     }
     if algorithm == FIXED then
-      more.rate = now + full_at - wall
+      more.kept_days, more.rate = rate, now + full_at - wall
     else
       more.full_at = now + full_at
       shift_marks(more, 1, now, 0)
