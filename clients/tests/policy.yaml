@@ -2,7 +2,7 @@
 domain: api
 rules:
   - {name: two, per: [key], when: {endpoint: [GET /two, GET /v1/two]}, limit: 2/day,
-     error: too_many, message: Two a day – no more}
+     algorithm: token_bucket, error: too_many, message: Two a day – no more}
   - {name: anything, per: [key], when: {endpoint: "/any/{id}"}, limit: 3/day}
   - {name: query, per: [key], when: {endpoint: /search, query: {deep: "yes"}}, limit: 4/day}
   - {name: address, per: [ip], when: {endpoint: /address}, limit: 1000/month}

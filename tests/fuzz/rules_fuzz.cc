@@ -58,7 +58,8 @@ void Check(std::string_view input) {
     return;
   }
   const Domain& domain = (*rules)->domains().front();
-  CHECK_EQ(domain.Summarise().rules.size() + 1, domain.Rules().size());
+  const size_t built_in_rules = domain.policy ? 2 : 1;
+  CHECK_EQ(domain.Summarise().rules.size() + built_in_rules, domain.Rules().size());
   if (domain.policy) {
     CheckPolicy(*domain.policy, call);
   } else if (const DescriptorRule* rule = domain.descriptors->Match(entries).rule) {
