@@ -8,6 +8,7 @@
 #include "google/protobuf/util/time_util.h"
 #include "service/observe/logging/logging.h"
 #include "service/rules/api_key.h"
+#include "service/rules/grant_terms.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/spelling.h"
 
@@ -19,6 +20,22 @@ using google::protobuf::util::TimeUtil;
 constexpr size_t kMostTopCallers = 10'000;
 constexpr size_t kLongestText = 1000;
 constexpr std::chrono::seconds kLongestTtl = std::chrono::days(36'500);
+
+// The rest of an explanation needs no store, so it stands if the store fails.
+void ExplainPenalties(const ResolvedSubject& subject, const BucketAccess& access,
+                      v1::ExplainResponse& response) {
+  for (const Rule* rule : subject.domain->Rules()) {
+    if (rule->terms == nullptr || !rule->terms->penalty) continue;
+    const auto explained =
+        std::ranges::find(*response.mutable_rules(), rule->name, &v1::ExplainResponse::Rule::name);
+    if (explained == response.mutable_rules()->end() || !explained->applies()) continue;
+    const auto buckets = access.Visit(subject, rule->name, Purpose::kInspect);
+    if (!buckets.ok() || !buckets->front().has_penalty_left()) continue;
+    const Micros left(TimeUtil::DurationToMicroseconds(buckets->front().penalty_left()));
+    absl::StrAppend(explained->mutable_reason(), " A penalty shuts this caller out for another ",
+                    FormatDuration(std::chrono::ceil<std::chrono::seconds>(left)), ".");
+  }
+}
 
 bool NamesKey(const v1::Subject& subject) {
   return !subject.key().empty() || !subject.label().empty() || !subject.fingerprint().empty();
@@ -137,6 +154,7 @@ absl::StatusOr<v1::ExplainResponse> Admin::Explain(const v1::ExplainRequest& req
   const absl::StatusOr<ResolvedSubject> subject = Find(request.subject());
   if (!subject.ok()) return subject.status();
   v1::ExplainResponse response = penstock::Explain(*subject, *parts_.clock);
+  ExplainPenalties(*subject, buckets_, response);
   *response.mutable_identity() = IdentifySubject(*subject);
   return response;
 }

@@ -49,6 +49,10 @@ v1::BucketUsage Describe(const Decision& decision, size_t index, bool shared) {
   *usage.mutable_reset_after() =
       google::protobuf::util::TimeUtil::MicrosecondsToDuration(outcome.reset_after.count());
   usage.set_has_room(outcome.fits && decision.charge(index).limit.count > 0);
+  if (outcome.penalty_left > Micros::zero()) {
+    *usage.mutable_penalty_left() =
+        google::protobuf::util::TimeUtil::MicrosecondsToDuration(outcome.penalty_left.count());
+  }
   usage.set_shared(shared);
   return usage;
 }
@@ -97,6 +101,7 @@ absl::Status BucketAccess::Settle(const ResolvedSubject& subject, const Charges&
   loop_.Post([&] {
     ChargesBatch& batch = limiter_.NewBatch();
     Charges& some = batch.Add() = {.purpose = all.purpose, .domain = all.domain};
+    some.has_side_charges = all.has_side_charges;
     for (const size_t i : chosen) {
       for (const auto& [charge, id] : all.old_ids) {
         if (charge == i) some.old_ids.push_back({.charge = some.list.size(), .id = id});

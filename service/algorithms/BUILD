@@ -59,6 +59,7 @@ cc_library(
         "settle.cc",
         "sliding_counter.cc",
         "sliding_log.cc",
+        "term.cc",
         "token_bucket.cc",
     ],
     hdrs = [
@@ -66,6 +67,7 @@ cc_library(
         "charge.h",
         "merge.h",
         "settle.h",
+        "term.h",
     ],
     deps = [
         ":limit",

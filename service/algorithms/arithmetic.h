@@ -59,6 +59,10 @@ const Arithmetic& SlidingLog();
 const Arithmetic& SlidingCounter();
 const Arithmetic& LeakyBucket();
 const Arithmetic& Concurrency();
+const Arithmetic& Terms();
+
+// Lets a term run for another period. Returns false if it has run out.
+bool RenewTerm(const Limit& limit, Bucket& bucket, Instant now);
 
 // Frees the slot that `charge` names. Returns false if the bucket does not hold it.
 bool ReleaseLease(const Charge& charge, Bucket& bucket, Instant now);

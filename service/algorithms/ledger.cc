@@ -67,6 +67,14 @@ void ForgetAt(int64_t units, Micros time, Micros joined_until, Bucket& bucket) {
   if (units >= held) bucket.marks.Erase(index);
 }
 
+void CopyNewest(int64_t units, const Bucket& other, Bucket& bucket) {
+  bucket.amount = Total(other) - units;
+  bucket.marks.Clear();
+  for (const Mark& mark : other.marks.view()) {
+    if (mark.value > bucket.amount) bucket.marks.PushBack(mark);
+  }
+}
+
 void ForgetNewest(int64_t units, Bucket& bucket) {
   const int64_t total = Total(bucket) - units;
   if (total <= bucket.amount) {

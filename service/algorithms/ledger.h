@@ -29,6 +29,9 @@ void ForgetBefore(Micros time, Bucket& bucket);
 // Takes any number of units, and stops at none left.
 void ForgetNewest(int64_t units, Bucket& bucket);
 
+// Replaces the bucket's use by the newest `units` of `other`.
+void CopyNewest(int64_t units, const Bucket& other, Bucket& bucket);
+
 // Takes up to `units` from the one mark that holds a call made at `time`: the next mark if that is
 // before `joined_until`, or else the nearest within kRoundTripTolerance.
 void ForgetAt(int64_t units, Micros time, Micros joined_until, Bucket& bucket);

@@ -57,6 +57,8 @@ void AddUse(const Bucket& more, Bucket& bucket, Instant now) {
     bucket = more;
   } else if (Drains(bucket.algorithm)) {
     AddBacklog(more, bucket, now.steady);
+  } else if (bucket.algorithm == Algorithm::kTerm) {
+    if (more.full_at > bucket.full_at) bucket = more;
   } else if (bucket.algorithm != Algorithm::kFixedWindow) {
     AddMarks(more, bucket);
   } else if (bucket.full_at == more.full_at) {
@@ -72,6 +74,7 @@ bool HoldsMore(const Bucket& a, Instant a_now, const Bucket& b, Instant b_now) {
   if (HasEnded(a, a_now)) return false;
   if (HasEnded(b, b_now) || a.algorithm != b.algorithm) return true;
   if (Drains(a.algorithm)) return PartsOf(a, a_now.steady) > PartsOf(b, b_now.steady);
+  if (a.algorithm == Algorithm::kTerm) return a.full_at - a_now.steady > b.full_at - b_now.steady;
   // Running totals only grow, until a refund or until the bucket is fresh.
   if (HasLedger(a.algorithm)) return ledger::Total(a) > ledger::Total(b);
   if (a.algorithm == Algorithm::kFixedWindow) return a.full_at == b.full_at && a.amount > b.amount;

@@ -2,19 +2,32 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "service/algorithms/arithmetic.h"
 #include "service/algorithms/bucket_name.h"
+#include "service/algorithms/ledger.h"
+#include "service/algorithms/term.h"
 #include "service/algorithms/window.h"
 
 namespace penstock {
 namespace {
 
 const Arithmetic& ArithmeticOf(Algorithm algorithm) {
-  static constexpr std::array kByValue = {TokenBucket,    FixedWindow, SlidingLog,
-                                          SlidingCounter, LeakyBucket, Concurrency};
+  static constexpr std::array kByValue = {TokenBucket, FixedWindow, SlidingLog, SlidingCounter,
+                                          LeakyBucket, Concurrency, Terms};
   return kByValue[static_cast<size_t>(algorithm)]();
 }
+
+// What a charge that follows needs to know of those before it.
+struct Lead {
+  bool fits = true;
+  // The hold that the leader released.
+  std::optional<Term> hold;
+  // The bucket of the last kSettle, and its use.
+  const Bucket* settled = nullptr;
+  int64_t settled_use = 0;
+};
 
 // One charge, with everything that its steps need.
 class Entry {
@@ -47,9 +60,11 @@ class Entry {
   }
 
   // Does all that does not wait for the verdict.
-  void Begin(int64_t pending) {
-    Advance();
+  void Begin(int64_t pending, Lead& lead) {
     outcome_ = {};
+    if (charge_.vote == Vote::kFollows && Follow(lead)) [[unlikely]]
+      return;
+    Advance();
     switch (charge_.action) {
       case Action::kTakeIfAdmitted:
       case Action::kLook:
@@ -73,13 +88,14 @@ class Entry {
         break;
       case Action::kSettle:
       case Action::kClear:
+        // They only follow.
         break;
       case Action::kRelease:
       case Action::kRenew:
-        outcome_.fits = ReleaseLease(charge_, bucket_, now_);
-        if (outcome_.fits && charge_.action == Action::kRenew) Add(charge_, /*fits=*/true);
+        outcome_.fits = ReleaseOrRenew(lead);
         break;
     }
+    if (charge_.vote != Vote::kFollows) lead.fits = outcome_.fits;
     if (charge_.action != Action::kTakeIfAdmitted) Read();
   }
 
@@ -114,6 +130,62 @@ class Entry {
     bucket_.full_at = bucket_.written_at = Micros::zero();
     bucket_.amount = bucket_.rate = 0;
     if (!bucket_.marks.empty()) bucket_.marks.Clear();
+  }
+
+  bool ReleaseOrRenew(Lead& lead) {
+    const bool renews = charge_.action == Action::kRenew;
+    if (!IsHold(charge_.limit)) {
+      const bool held = ReleaseLease(charge_, bucket_, now_);
+      if (held && renews) Add(charge_, /*fits=*/true);
+      return held;
+    }
+    if (renews) return RenewTerm(charge_.limit, bucket_, now_);
+    lead.hold = TermOf(bucket_);
+    arithmetic_.Refund(charge_, bucket_, now_);
+    return lead.hold.has_value();
+  }
+
+  // Returns false if the charge is to go on as any other does.
+  bool Follow(Lead& lead) {
+    outcome_.fits = lead.fits;
+    if (!FollowsSettlement(charge_)) {
+      if (lead.fits) return false;
+      Advance();
+    } else if (!lead.fits || !lead.hold) {
+      // Only the hold vouches for the limit, which came in a lease id. So not even time passes.
+      return true;
+    } else {
+      Advance();
+      if (charge_.action == Action::kClear) {
+        Clear(lead);
+      } else {
+        ApplyDifference(DifferenceOf(charge_, *lead.hold, now_));
+        lead.settled = &bucket_;
+        lead.settled_use = Used();
+      }
+    }
+    Read();
+    return true;
+  }
+
+  void ApplyDifference(const Charge& difference) {
+    if (difference.cost == 0) return;
+    if (difference.action == Action::kRefund) return arithmetic_.Refund(difference, bucket_, now_);
+    const uint8_t group_size = bucket_.group_size;
+    Add(difference, /*fits=*/false);
+    bucket_.group_size = group_size;
+    outcome_.taken = true;
+  }
+
+  // What stays of a ledger keeps its own times, by which its grants will find it.
+  void Clear(const Lead& lead) {
+    Charge refund = {.limit = charge_.limit, .cost = Used() - lead.settled_use};
+    if (refund.cost <= 0 || lead.settled == nullptr) return;
+    if (HasLedger(bucket_.algorithm)) {
+      ledger::CopyNewest(lead.settled_use, *lead.settled, bucket_);
+      refund.cost = 0;
+    }
+    arithmetic_.Refund(refund, bucket_, now_);
   }
 
   bool Check(int64_t pending) {
@@ -210,8 +282,9 @@ bool Settle(std::span<const Charge> charges, std::span<Bucket* const> buckets, I
   for (size_t i = 0; i < charges.size(); ++i) {
     if (charges[i].group_size > 1) LevelGroup(charges, buckets, i, now);
   }
+  Lead lead;
   for (size_t i = 0; i < charges.size(); ++i) {
-    entry(i).Begin(CostsAhead(charges, buckets, i, awaits_verdict));
+    entry(i).Begin(CostsAhead(charges, buckets, i, awaits_verdict), lead);
   }
   const bool admitted = IsAdmitted(charges, outcomes);
   for (size_t i = 0; i < charges.size(); ++i) {

@@ -5,6 +5,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "service/limiter/grant.h"
 #include "utf8_validity.h"
 
 namespace penstock {
@@ -63,6 +64,9 @@ void AddDynamicMetadata(const Decision& decision, EnvoyResponse& response) {
   if (decision.charges.sends_charged_at && decision.charged()) {
     // As text, because Envoy's `metadata` action copies nothing else.
     field("charged_at").set_string_value(absl::StrCat(decision.result.decided_at.count()));
+  }
+  if (!decision.charges.grant.reservations.empty() && decision.charged()) {
+    field("lease_id").set_string_value(LeaseId(decision.charges.grant));
   }
   for (const auto& [rule, charge, level_bounds] : decision.charges.descriptors) {
     if (charge && rule->metadata != nullptr && !rule->metadata->fields().empty() &&

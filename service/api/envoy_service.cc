@@ -59,7 +59,7 @@ class EnvoyService {
     response_.Clear();
     if (echo != nullptr) *response_.mutable_dynamic_metadata() = *echo;
     WriteEnvoyResponse(decision, options_.header_names, response_);
-    if (const Grant* grant = GrantMade(decision)) {
+    if (const Grant* grant = GrantMade(decision); grant != nullptr && !grant->holds.empty()) {
       // Envoy makes no end-of-stream call for a request that ends while its check is pending.
       undo_token_.clear();
       AppendGrant(*grant, undo_token_);
@@ -78,10 +78,13 @@ class EnvoyService {
   std::string undo_token_;
 };
 
-// Releases the grant of a check that Envoy has cancelled.
+// Frees the slots of a check that Envoy has cancelled. Its reservations stay open, because Envoy
+// also cancels a check that times out, and may then admit the request and settle it.
 void Undo(Limiter& limiter, std::string_view token) {
+  Grant grant = ParseGrant(token).value_or(Grant());
+  grant.reservations.clear();
   ChargesBatch& batch = limiter.NewBatch();
-  limiter.matcher().Match(ParseGrant(token).value_or(Grant()), Purpose::kRelease, batch.Add());
+  limiter.matcher().Match(grant, Purpose::kRelease, batch.Add());
   limiter.Decide(batch, [](const absl::Status&, std::span<const Decision>) {});
 }
 

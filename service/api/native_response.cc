@@ -1,9 +1,11 @@
 #include "service/api/native_response.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "service/api/answer.h"
 #include "service/limiter/grant.h"
+#include "service/limiter/reservation.h"
 
 namespace penstock {
 namespace {
@@ -47,6 +49,17 @@ void AddHeaders(const Decision& decision, v1::ShouldRateLimitResponse& response)
   for (const HttpHeader& header : headers.view()) map[header.name] = header.value;
 }
 
+void DescribeReservations(const Decision& decision, v1::ShouldRateLimitResponse& response) {
+  for (size_t i = 0; i < decision.size(); ++i) {
+    const Rule& rule = decision.rule(i);
+    if (!IsReserved(decision.charge(i), decision.charges.grant)) continue;
+    if (TermsOf(rule).wants_status) response.set_wants_status(true);
+    if (rule.meter.empty()) continue;
+    uint64_t& estimate = (*response.mutable_reserved())[rule.meter];
+    estimate = std::max<uint64_t>(estimate, decision.charge(i).cost);
+  }
+}
+
 }  // namespace
 
 void WriteResponse(std::span<const Decision> decisions, v1::ShouldRateLimitResponse& response) {
@@ -74,6 +87,7 @@ void WriteResponse(std::span<const Decision> decisions, v1::ShouldRateLimitRespo
   response.set_cost(decision.charges.cost);
   if (const Grant* grant = GrantMade(decision)) {
     response.set_lease_id(LeaseId(*grant));
+    DescribeReservations(decision, response);
     SetTime(GrantTerm(decision), *response.mutable_lease_ttl());
   }
 }
@@ -82,6 +96,21 @@ void WriteResponse(std::span<const Decision> decisions,
                    v1::ShouldRateLimitBatchResponse& response) {
   for (const Decision& decision : decisions)
     WriteResponse({&decision, 1}, *response.add_responses());
+}
+
+void WriteResponse(std::span<const Decision> decisions, v1::SettleResponse& response) {
+  const Decision& decision = decisions.front();
+  response.set_settled(WasReleased(decision));
+  for (size_t i = 0; i < decision.size(); ++i) {
+    const Outcome& outcome = decision.outcome(i);
+    if (IsSlot(decision.charge(i).limit) || !outcome.fits || decision.rule(i).shadow) continue;
+    if (!response.rule().empty() && response.remaining() <= outcome.remaining) continue;
+    response.set_rule(decision.rule(i).name);
+    response.set_remaining(outcome.remaining);
+  }
+  for (const std::string& meter : decision.charges.unreserved_meters) {
+    response.add_unreserved_meters(meter);
+  }
 }
 
 void WriteResponse(std::span<const Decision> decisions, v1::ReleaseResponse& response) {

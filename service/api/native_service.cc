@@ -22,11 +22,13 @@ class NativeReader {
   explicit NativeReader(Matcher& matcher) : matcher_(matcher) {}
 
   absl::Status Match(const v1::ShouldRateLimitRequest& question, ChargesBatch& batch) {
+    if (const absl::Status read = ReadAmounts(question.reserve()); !read.ok()) return read;
     absl::Status status = MatchCall(question,
                                     {.purpose = question.peek() ? Purpose::kPeek : Purpose::kCall,
                                      .cost = question.has_cost() ? question.cost() : 1,
                                      .priced = !question.has_cost(),
-                                     .grant_name = static_cast<int64_t>(random_() % kLeaseRange)},
+                                     .grant_name = static_cast<int64_t>(random_() % kLeaseRange),
+                                     .estimates = amounts_},
                                     batch);
     if (status.ok()) batch.all().back().sends_all_limits = question.all_limits();
     return status;
@@ -44,6 +46,12 @@ class NativeReader {
       }
     }
     return absl::OkStatus();
+  }
+
+  absl::Status Match(const v1::SettleRequest& settlement, ChargesBatch& batch) {
+    if (const absl::Status read = ReadAmounts(settlement.amounts()); !read.ok()) return read;
+    return MatchLease(settlement.lease_id(), Purpose::kRelease, batch,
+                      {.amounts = amounts_, .status = settlement.status()});
   }
 
   absl::Status Match(const v1::ReleaseRequest& release, ChargesBatch& batch) {
@@ -82,6 +90,16 @@ class NativeReader {
     return matcher_.Reject(Rejection::kMalformed, absl::InvalidArgumentError(message));
   }
 
+  absl::Status ReadAmounts(const google::protobuf::Map<std::string, uint64_t>& by_meter) {
+    amounts_.clear();
+    if (by_meter.empty()) return absl::OkStatus();
+    if (std::cmp_greater(by_meter.size(), kMaxAttributes)) {
+      return Malformed(absl::StrCat("a call may name at most ", kMaxAttributes, " meters"));
+    }
+    for (const auto& [meter, units] : by_meter) amounts_.push_back({meter, units});
+    return absl::OkStatus();
+  }
+
   // Completes `request` with who called what, from any message that says so.
   template <typename Message>
   absl::Status MatchCall(const Message& message, PolicyRequest request, ChargesBatch& batch) {
@@ -109,8 +127,9 @@ class NativeReader {
   }
 
   // Text that is no lease id names a grant that holds nothing, which is no error.
-  absl::Status MatchLease(std::string_view id, Purpose purpose, ChargesBatch& batch) const {
-    matcher_.Match(ParseLeaseId(id).value_or(Grant()), purpose, batch.Add());
+  absl::Status MatchLease(std::string_view id, Purpose purpose, ChargesBatch& batch,
+                          const Ending& ending = {}) const {
+    matcher_.Match(ParseLeaseId(id).value_or(Grant()), purpose, batch.Add(), ending);
     return absl::OkStatus();
   }
 
@@ -118,6 +137,7 @@ class NativeReader {
   // Whoever knows a grant's name can settle it, so names are not guessable.
   absl::BitGen random_;
   std::vector<Attribute> attributes_;
+  std::vector<MeterAmount> amounts_;
 };
 
 // One method of the service, with the messages that it reuses.
@@ -166,6 +186,7 @@ std::vector<UnaryMethod> NativeMethods(Limiter& limiter) {
   methods.push_back(
       NativeMethod<v1::ShouldRateLimitBatchRequest, v1::ShouldRateLimitBatchResponse>::Named(
           "ShouldRateLimitBatch", limiter));
+  methods.push_back(NativeMethod<v1::SettleRequest, v1::SettleResponse>::Named("Settle", limiter));
   methods.push_back(
       NativeMethod<v1::ReleaseRequest, v1::ReleaseResponse>::Named("Release", limiter));
   methods.push_back(NativeMethod<v1::RenewRequest, v1::RenewResponse>::Named("Renew", limiter));

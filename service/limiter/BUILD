@@ -8,6 +8,8 @@ cc_library(
         "match_policy.cc",
         "match_pooled.cc",
         "matcher.cc",
+        "reservation.cc",
+        "side_charges.cc",
         "verdict.cc",
     ],
     hdrs = [
@@ -19,6 +21,8 @@ cc_library(
         "matcher.h",
         "observer.h",
         "request.h",
+        "reservation.h",
+        "side_charges.h",
     ],
     visibility = [
         "//service/admin:__pkg__",

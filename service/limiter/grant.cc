@@ -6,18 +6,45 @@
 #include "absl/strings/escaping.h"
 #include "service/algorithms/bucket_name.h"
 #include "service/limiter/decision.h"
+#include "service/limiter/reservation.h"
 
 namespace penstock {
 namespace {
 
-// A grant's bytes are this version, its name, and each hold. A lease id is those in base64.
-constexpr char kVersion = 1;
-constexpr size_t kHeadBytes = sizeof kVersion + sizeof(Grant::name);
-constexpr size_t kMaxIdLength = 16 << 10;
+// A grant's bytes are its version, its name, in version 2 the number of reservations and each of
+// them, and then each hold. A lease id is those in base64.
+constexpr char kWithoutReservations = 1;
+constexpr char kWithReservations = 2;
+constexpr size_t kMaxIdLength = 64 << 10;
 
 template <typename T>
 void AppendBytes(const T& value, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+template <typename T>
+bool TakeBytes(std::string_view& bytes, T& value) {
+  if (bytes.size() < sizeof value) return false;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.remove_prefix(sizeof value);
+  return true;
+}
+
+// Calls `visit` with each field of a reservation's bytes in order, until it returns false.
+template <typename Reservation, typename Visit>
+bool VisitFields(Reservation& reservation, Visit visit) {
+  auto& limit = reservation.limit;
+  const auto each = [&visit](auto&... fields) { return (visit(fields) && ...); };
+  return each(reservation.rule_id, reservation.bucket, limit.algorithm, limit.calendar, limit.slots,
+              limit.count, limit.period, limit.burst, limit.burst_window, limit.queue,
+              limit.schedule.zone, limit.schedule.anchor.code);
+}
+
+bool TakeReservation(std::string_view& bytes, Grant::Reservation& reservation) {
+  const Limit& limit = reservation.limit;
+  return VisitFields(reservation, [&bytes](auto& field) { return TakeBytes(bytes, field); }) &&
+         limit.algorithm < Algorithm::kConcurrency && limit.calendar <= Calendar::kYear &&
+         Validate(limit).ok();
 }
 
 }  // namespace
@@ -41,21 +68,37 @@ Action SettleHold(Purpose purpose) {
 }
 
 void AppendGrant(const Grant& grant, std::string& bytes) {
-  bytes.push_back(kVersion);
+  bytes.push_back(grant.reservations.empty() ? kWithoutReservations : kWithReservations);
   AppendBytes(grant.name, bytes);
+  if (!grant.reservations.empty()) {
+    AppendBytes(static_cast<uint16_t>(grant.reservations.size()), bytes);
+  }
+  for (const Grant::Reservation& reservation : grant.reservations) {
+    VisitFields(reservation, [&bytes](const auto& field) {
+      AppendBytes(field, bytes);
+      return true;
+    });
+  }
   for (const Grant::Hold& hold : grant.holds) AppendBytes(hold, bytes);
 }
 
 std::optional<Grant> ParseGrant(std::string_view bytes) {
-  if (bytes.size() <= kHeadBytes || bytes[0] != kVersion ||
-      (bytes.size() - kHeadBytes) % sizeof(Grant::Hold) != 0) {
+  char version = 0;
+  uint16_t reservations = 0;
+  Grant grant;
+  if (!TakeBytes(bytes, version) || !TakeBytes(bytes, grant.name) || grant.name < 0 ||
+      grant.name >= kLeaseRange) {
     return std::nullopt;
   }
-  Grant grant;
-  std::memcpy(&grant.name, &bytes[sizeof kVersion], sizeof grant.name);
-  if (grant.name < 0 || grant.name >= kLeaseRange) return std::nullopt;
-  grant.holds.resize((bytes.size() - kHeadBytes) / sizeof(Grant::Hold));
-  std::memcpy(grant.holds.data(), &bytes[kHeadBytes], bytes.size() - kHeadBytes);
+  if (version != kWithoutReservations &&
+      (version != kWithReservations || !TakeBytes(bytes, reservations))) {
+    return std::nullopt;
+  }
+  while (grant.reservations.size() < reservations) {
+    if (!TakeReservation(bytes, grant.reservations.emplace_back())) return std::nullopt;
+  }
+  for (Grant::Hold hold; TakeBytes(bytes, hold);) grant.holds.push_back(hold);
+  if (!bytes.empty() || grant.empty()) return std::nullopt;
   return grant;
 }
 
@@ -73,13 +116,18 @@ std::optional<Grant> ParseLeaseId(std::string_view id) {
 
 const Grant* GrantMade(const Decision& decision) {
   const Grant& grant = decision.charges.grant;
-  return decision.charged() && !grant.holds.empty() ? &grant : nullptr;
+  return decision.charged() && !grant.empty() ? &grant : nullptr;
 }
 
 Micros GrantTerm(const Decision& decision) {
   Micros term = kNever;
-  for (const Charge& charge : decision.charges.list) {
-    if (NeedsGrant(charge.limit)) term = std::min(term, charge.limit.period);
+  for (size_t i = 0; i < decision.size(); ++i) {
+    const Charge& charge = decision.charge(i);
+    if (NeedsGrant(charge.limit)) {
+      term = std::min(term, charge.limit.period);
+    } else if (charge.action == Action::kRenew || IsReserved(charge, decision.charges.grant)) {
+      term = std::min(term, TermsOf(decision.rule(i)).lease);
+    }
   }
   return term;
 }

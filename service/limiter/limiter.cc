@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "service/limiter/side_charges.h"
 
 namespace penstock {
 namespace {
@@ -18,6 +19,8 @@ struct Limiter::PendingCall {
   ChargesBatch batch;
   // At least one for each entry of the batch. It borrows the entry's list while the store works.
   std::vector<Transaction> transactions;
+  // For the entries that have needed one.
+  std::vector<std::unique_ptr<SideCharges>> side_charges;
   std::vector<Decision> decisions;
   size_t awaited_answers = 0;
   Done done;
@@ -61,7 +64,15 @@ void Limiter::Decide(ChargesBatch& batch, Done done) {
   for (size_t i = 0; i < entries.size(); ++i) {
     call.transactions[i].charges.swap(entries[i].list);
     if (options_.may_adopt) call.transactions[i].old_ids.swap(entries[i].old_ids);
-    store_.Apply(call.transactions[i], [this, &call] { OnStoreAnswered(call); });
+    const auto answered = [this, &call] { OnStoreAnswered(call); };
+    if (!entries[i].has_side_charges) {
+      store_.Apply(call.transactions[i], answered);
+      continue;
+    }
+    if (call.side_charges.size() <= i) call.side_charges.resize(entries.size());
+    std::unique_ptr<SideCharges>& side = call.side_charges[i];
+    if (side == nullptr) side = std::make_unique<SideCharges>(store_, options_.shadow_mode);
+    side->Apply(entries[i], call.transactions[i], answered);
   }
   OnStoreAnswered(call);
 }

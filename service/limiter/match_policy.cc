@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "service/algorithms/bucket_name.h"
 #include "service/limiter/matcher.h"
+#include "service/limiter/reservation.h"
 #include "service/rules/schedules.h"
 #include "service/rules/spelling.h"
 
@@ -16,6 +17,14 @@ Policy::Select RulesFor(Purpose purpose) {
   if (purpose == Purpose::kRelease) return Policy::Select::kLeases;
   const bool is_operator = purpose == Purpose::kInspect || purpose == Purpose::kReset;
   return is_operator ? Policy::Select::kAll : Policy::Select::kMatching;
+}
+
+std::optional<std::string_view> UnknownMeter(const Policy& policy, const PolicyRequest& request) {
+  if (!request.meter.empty() && !policy.HasMeter(request.meter)) return request.meter;
+  for (const MeterAmount& estimate : request.estimates) {
+    if (!policy.HasMeter(estimate.meter)) return estimate.meter;
+  }
+  return std::nullopt;
 }
 
 // Returns what a request does to one of a rule's limits, if anything.
@@ -89,6 +98,9 @@ void AddCharge(const PolicyRequest& request, const AppliedLimit& applied, Charge
     charge.bucket = SandboxName(charge.bucket);
     charge.local = true;
   }
+  if (!is_held && (rule.terms != nullptr || !request.estimates.empty())) {
+    ApplyTerms(request, rule, charges);
+  }
 }
 
 }  // namespace
@@ -106,10 +118,10 @@ absl::Status Matcher::Match(const Domain& domain, const PolicyRequest& request, 
     return Reject(Rejection::kMalformed,
                   absl::InvalidArgumentError("a report must name its meter"));
   }
-  if (!request.meter.empty() && !policy.HasMeter(request.meter)) {
+  if (const auto unknown = UnknownMeter(policy, request)) {
     return Reject(Rejection::kUnknownMeter,
                   absl::NotFoundError(absl::StrCat("domain ", Quoted(domain.name), " has no meter ",
-                                                   Quoted(request.meter))));
+                                                   Quoted(*unknown))));
   }
 
   const bool only_looks = request.purpose == Purpose::kCall && request.cost == 0;
@@ -128,7 +140,7 @@ absl::Status Matcher::Match(const Domain& domain, const PolicyRequest& request, 
   for (const AppliedLimit& applied : match_.limits) AddCharge(request, applied, charges);
   if (may_adopt_) AddOldIds(policy, request.call, charges);
 
-  if (is_report && charges.list.empty() &&
+  if (is_report && charges.list.empty() && request.ending == nullptr &&
       !policy.ExemptFromMeter(request.call, request.meter, overrides, clock_)) {
     return Reject(Rejection::kUnmatchedReport,
                   absl::InvalidArgumentError(absl::StrCat(

@@ -8,12 +8,14 @@
 #include "absl/log/log.h"
 #include "absl/strings/numbers.h"
 #include "service/limiter/matcher.h"
+#include "service/limiter/reservation.h"
 #include "service/rules/spelling.h"
 
 namespace penstock {
 namespace {
 
 constexpr int kSecondsBetweenWarnings = 10;
+constexpr std::string_view kEstimatePrefix = "reserve.";
 
 // What the descriptors of a request say between them.
 struct Pooled {
@@ -30,6 +32,7 @@ struct Pooled {
   std::string_view charged_at;
   bool refundable = false;
   absl::InlinedVector<Amount, 2> amounts;
+  absl::InlinedVector<MeterAmount, 2> estimates;
   // The largest cost among the descriptors that are no report or refund.
   uint64_t cost = 0;
   // Whether any of those came with a cost above zero.
@@ -78,6 +81,47 @@ void AddAmount(std::string_view meter, const DescriptorRequest& descriptor, Pool
   pooled.amounts.push_back({purpose, meter, descriptor.cost, descriptor.has_own_cost});
 }
 
+// An estimate that is no number leaves the rule's own in force.
+void AddEstimate(const Attribute& entry, Pooled& pooled) {
+  MeterAmount estimate = {.meter = entry.name.substr(kEstimatePrefix.size())};
+  if (absl::SimpleAtoi(entry.value, &estimate.units)) pooled.estimates.push_back(estimate);
+}
+
+uint64_t UnitsOf(const Pooled::Amount& amount, const Pooled& pooled) {
+  return amount.has_own_units || amount.meter.empty() ? amount.units
+                                                      : std::max(amount.units, pooled.cost);
+}
+
+// Returns how the call ended. The result points into `amounts`.
+Ending EndingOf(const Pooled& pooled, const Call& call,
+                absl::InlinedVector<MeterAmount, 2>& amounts) {
+  for (const Pooled::Amount& amount : pooled.amounts) {
+    const uint64_t units = UnitsOf(amount, pooled);
+    // With no addend at all Envoy's protocol says 1, which must not replace an estimate.
+    if (amount.purpose == Purpose::kReport && (amount.has_own_units || units > 1)) {
+      amounts.push_back({.meter = amount.meter, .units = units});
+    }
+  }
+  Ending ending = {.amounts = amounts};
+  if (!absl::SimpleAtoi(FindAttribute(call, "status"), &ending.status)) ending.status = 0;
+  return ending;
+}
+
+// Returns the grant if `release` is the `lease_id` of our dynamic metadata, and not a name.
+std::optional<Grant> ParseReservation(std::string_view release) {
+  constexpr size_t kShorterThanAny = 80;
+  return release.size() > kShorterThanAny ? ParseLeaseId(release) : std::nullopt;
+}
+
+// Returns whether the call had an estimate for `meter`, so that its amount is no plain report. If
+// the release shows that the call brought its own, `estimates` gains one.
+bool NoteReserved(const Charges& release, std::string_view meter,
+                  absl::InlinedVector<MeterAmount, 2>& estimates) {
+  const Rule* settled = FindSettledRule(release, meter);
+  if (settled != nullptr && TermsOf(*settled).reserve == 0) estimates.push_back({.meter = meter});
+  return settled != nullptr || FindAmount(estimates, meter).has_value();
+}
+
 // Fills in `call`, whose custom attributes go in `attributes`.
 Pooled Pool(std::span<const DescriptorRequest> descriptors, Call& call,
             std::vector<Attribute>& attributes) {
@@ -90,6 +134,8 @@ Pooled Pool(std::span<const DescriptorRequest> descriptors, Call& call,
       if (entry.name == "meter") {
         names_meter = true;
         AddAmount(entry.value, descriptor, pooled);
+      } else if (entry.name.starts_with(kEstimatePrefix)) {
+        AddEstimate(entry, pooled);
       } else {
         attributes.push_back(entry);
       }
@@ -121,9 +167,16 @@ absl::Status Matcher::MatchPooled(const Domain& domain,
                                   std::span<const DescriptorRequest> descriptors, Micros max_delay,
                                   ChargesBatch& batch) {
   PolicyRequest request = {.max_delay = max_delay};
-  const Pooled pooled = Pool(descriptors, request.call, attributes_);
+  Pooled pooled = Pool(descriptors, request.call, attributes_);
   request.cost = pooled.cost;
   request.priced = pooled.cost > 0 && !pooled.has_own_cost;
+  for (size_t i = pooled.estimates.size(); i-- > 0;) {
+    // A call that failed would pass a fail-open Envoy uncounted.
+    if (domain.policy->HasMeter(pooled.estimates[i].meter)) continue;
+    Reject(Rejection::kUnknownMeter);
+    pooled.estimates.erase(pooled.estimates.begin() + i);
+  }
+  request.estimates = pooled.estimates;
   if (const auto name = pooled.lease_id ? pooled.lease_id : pooled.release) {
     request.grant_name = GrantName(*name);
   }
@@ -141,14 +194,35 @@ absl::Status Matcher::MatchPooled(const Domain& domain,
   };
 
   // Envoy sends all of a request's end-of-stream descriptors in one call. Each job is judged alone.
-  if (pooled.release) request.purpose = Purpose::kRelease;
-  if (pooled.release || pooled.amounts.empty()) add_job();
-  for (const auto& [purpose, meter, units, has_own_units] : pooled.amounts) {
-    const bool is_refund = purpose == Purpose::kRefund;
-    request.purpose = purpose;
-    request.meter = meter;
+  absl::InlinedVector<MeterAmount, 2> real_amounts;
+  Ending ending;
+  if (pooled.release) {
+    ending = EndingOf(pooled, request.call, real_amounts);
+    request.purpose = Purpose::kRelease;
+    request.ending = &ending;
+    if (const std::optional<Grant> grant = ParseReservation(*pooled.release)) {
+      request.grant_name = grant->name;
+      Charges& charges = batch.Add();
+      Match(*grant, Purpose::kRelease, charges, ending);
+      // Those are reported below.
+      charges.unreserved_meters.clear();
+    } else {
+      add_job();
+    }
+  } else if (pooled.amounts.empty()) {
+    add_job();
+  }
+  for (const Pooled::Amount& amount : pooled.amounts) {
+    const bool is_refund = amount.purpose == Purpose::kRefund;
+    request.purpose = amount.purpose;
+    request.meter = amount.meter;
     request.priced = false;
-    request.cost = has_own_units || meter.empty() ? units : std::max(units, pooled.cost);
+    request.cost = UnitsOf(amount, pooled);
+    if (pooled.release) {
+      const bool is_reserved = NoteReserved(batch.all().front(), amount.meter, pooled.estimates);
+      request.estimates = pooled.estimates;
+      request.ending = is_reserved ? &ending : nullptr;
+    }
     request.charged_at = is_refund ? ParseChargedAt(pooled.charged_at) : Micros::zero();
     if (is_refund && request.charged_at == Micros::zero()) {
       // The call may have been refused: Envoy sends its refund after a 429 too.

@@ -1,8 +1,22 @@
 #include "service/limiter/matcher.h"
 
 #include <chrono>
+#include <optional>
+
+#include "service/limiter/reservation.h"
 
 namespace penstock {
+namespace {
+
+std::optional<Policy::LeaseRule> FindLeaseRule(const RuleSet& rules, uint64_t id) {
+  for (const Domain& domain : rules.domains()) {
+    if (domain.policy == nullptr) continue;
+    if (const auto found = domain.policy->FindLeaseRule(id)) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 absl::StatusOr<const Domain*> Matcher::FindDomain(std::string_view name) const {
   absl::StatusOr<const Domain*> domain = config_->rules->Choose(name);
@@ -29,20 +43,26 @@ absl::Status Matcher::Match(const Domain& domain, std::span<const DescriptorRequ
 }
 
 void Matcher::Match(const Grant& grant, Purpose purpose, Charges& charges,
-                    const Ending& /*ending*/) const {
+                    const Ending& ending) const {
   Begin(purpose, nullptr, charges);
   charges.grant.name = grant.name;
   for (const Grant::Hold& hold : grant.holds) {
-    for (const Domain& domain : config_->rules->domains()) {
-      const auto found =
-          domain.policy != nullptr ? domain.policy->FindLeaseRule(hold.rule_id) : std::nullopt;
-      if (!found) continue;
-      Charge& charge = charges.Add(*found->rule, *found->limit, hold.bucket, 1);
-      charge.action = SettleHold(purpose);
-      charge.vote = Vote::kNone;
-      AddHold(*found->rule, charge, charges.grant);
-      if (may_adopt_) AddOldIdOfLast(DigestOf(hold), charges);
+    const auto found = FindLeaseRule(*config_->rules, hold.rule_id);
+    if (!found || found->limit == nullptr) continue;
+    Charge& charge = charges.Add(*found->rule, *found->limit, hold.bucket, 1);
+    charge.action = SettleHold(purpose);
+    charge.vote = Vote::kNone;
+    AddHold(*found->rule, charge, charges.grant);
+    if (may_adopt_) AddOldIdOfLast(DigestOf(hold), charges);
+  }
+  for (const Grant::Reservation& reservation : grant.reservations) {
+    if (const auto found = FindLeaseRule(*config_->rules, reservation.rule_id)) {
+      AddSettlement(*found->rule, reservation, ending, charges);
     }
+  }
+  for (const MeterAmount& amount : ending.amounts) {
+    if (FindSettledRule(charges, amount.meter) != nullptr) continue;
+    charges.unreserved_meters.emplace_back(amount.meter);
   }
 }
 

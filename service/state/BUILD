@@ -87,6 +87,7 @@ cc_library(
     deps = [
         ":state_dir",
         ":text_file",
+        "//service/algorithms",
         "//service/base:files",
         "//service/store/fleet",
         "@deps//:absl",

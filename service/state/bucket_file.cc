@@ -128,8 +128,7 @@ Micros OriginOf(Algorithm algorithm, Instant saved_at) {
 // Accepts only what the arithmetic could have left, as far as it relies on that.
 bool ReadBucket(std::string_view record, Instant saved_at, Bucket& bucket, Priority& priority) {
   Fields fields(record);
-  bucket.algorithm =
-      static_cast<Algorithm>(fields.Number(0, static_cast<int>(Algorithm::kConcurrency)));
+  bucket.algorithm = static_cast<Algorithm>(fields.Number(0, static_cast<int>(Algorithm::kTerm)));
   const int64_t packed = fields.Number(0, kNamedBit | Priority::kRefusing);
   priority = {.worth = static_cast<uint8_t>(packed & ~kNamedBit), .named = packed >= kNamedBit};
   bucket.group_size = fields.Number(1, UINT8_MAX);

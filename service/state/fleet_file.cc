@@ -8,6 +8,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "service/algorithms/term.h"
 #include "service/base/files.h"
 #include "service/state/text_file.h"
 
@@ -16,7 +17,7 @@ namespace {
 
 constexpr std::string_view kName = "fleet";
 constexpr int kVersion = 1;
-constexpr size_t kMaxFileBytes = Fleet::kMaxUnsentCharges * 512;
+constexpr size_t kMaxFileBytes = Fleet::kMaxUnsentCharges * 1024;
 
 // Calls `visit` with each number of an unsent charge's line, in order.
 template <typename Unsent, typename Visit>
@@ -55,7 +56,14 @@ std::optional<SavedFleet> Parse(std::string_view body) {
     VisitNumbers(unsent, read);
     const Limit& limit = unsent.charge.limit;
     if (limit.calendar > Calendar::kYear) return std::nullopt;
-    if (limit.algorithm > Algorithm::kConcurrency || !Validate(limit).ok()) return std::nullopt;
+    if (limit.algorithm > Algorithm::kTerm || !Validate(limit).ok()) return std::nullopt;
+    if (!FollowsSettlement(unsent.charge)) continue;
+    // The lines of a settlement stand together.
+    Charge follower = unsent.charge;
+    follower.vote = Vote::kFollows;
+    fleet.unsent.pop_back();
+    if (fleet.unsent.empty()) return std::nullopt;
+    fleet.unsent.back().followers.push_back(follower);
   }
   if (input.fail() || fleet.instances < 1) return std::nullopt;
   return fleet;
@@ -84,11 +92,15 @@ absl::Status SaveFleet(const StateDir& directory, const SavedFleet& fleet) {
       absl::StrJoin({NumberOf(fleet.instance), NumberOf(fleet.instances), fleet.sent_beat,
                      fleet.answered_beat, NumberOf(fleet.joined_at), NumberOf(fleet.in_outage)},
                     " ");
-  for (const UnsentCharge& unsent : fleet.unsent) {
+  const auto add_line = [&body](const UnsentCharge& unsent) {
     std::string_view separator = "\n";
     VisitNumbers(unsent, [&](auto field) {
       absl::StrAppend(&body, std::exchange(separator, " "), NumberOf(field));
     });
+  };
+  for (const UnsentCharge& unsent : fleet.unsent) {
+    add_line(unsent);
+    for (const Charge& follower : unsent.followers) add_line({.charge = follower});
   }
   body += '\n';
   return directory.Write(kName, FrameTextFile(kName, {.version = kVersion, .body = body}));

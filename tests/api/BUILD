@@ -4,7 +4,7 @@ cc_library(
     name = "recorded_call",
     testonly = True,
     hdrs = ["recorded_call.h"],
-    visibility = ["//tests/fuzz:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//service/rpc:unary_call",
         "@deps//:absl",

@@ -29,6 +29,14 @@ def test_every_api_admits_each_key_exactly_its_limit(api):
     assert (run["admitted"], run["refused"]) == (200, 1800)
 
 
+def test_each_reservation_is_settled():
+    # Unsettled, 2 units a call would leave room for 5 calls of each key, and not for 9.
+    work = replace(TIGHT, api="settled", connections=1, streams=1, keys=1)
+    with Servers() as servers:
+        run = Generator().run(start(servers, work), work, first_key=1, calls=9)
+    assert run["admitted"] == 9
+
+
 def test_a_server_that_refuses_too_much_fails():
     with Servers() as servers, pytest.raises(WrongVerdicts, match='"wrong": 20,'):
         Generator().run(start(servers, TIGHT), TIGHT, first_key=1, calls=2000, limit=11)

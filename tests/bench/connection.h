@@ -18,6 +18,8 @@ struct Exchange {
   Connection* connection = nullptr;
   std::chrono::steady_clock::time_point start;
   std::vector<uint32_t> callers;
+  // Whether the call was admitted, and this is its settlement.
+  bool settles = false;
   // Over gRPC, each is a message after its five bytes of framing.
   std::string request;
   std::string reply;

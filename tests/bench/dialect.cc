@@ -1,5 +1,7 @@
 #include "tests/bench/dialect.h"
 
+#include <algorithm>
+
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "envoy/service/ratelimit/v3/rls.pb.h"
@@ -43,6 +45,25 @@ RateLimitRequest EnvoyRequest(const Dialect& dialect, uint32_t cost) {
     }
   }
   return request;
+}
+
+// The caller's key names its lease. An ordinary call reserves the rule's 2 units, and settles at 1.
+std::string SettledRequest(const Dialect& dialect, uint32_t cost) {
+  RateLimitRequest request = EnvoyRequest(dialect, std::max(cost, 1U));
+  const auto add = [](auto& descriptor, std::string_view key, std::string_view value) {
+    auto* entry = descriptor.add_entries();
+    entry->set_key(key);
+    entry->set_value(value);
+  };
+  const bool settles = cost == CallTemplate::kSettlement;
+  add(*request.mutable_descriptors(0), settles ? "release" : "lease_id", Key());
+  if (cost > 1) add(*request.mutable_descriptors(0), "reserve.tokens", absl::StrCat(cost));
+  if (settles) {
+    auto& amount = *request.add_descriptors();
+    add(amount, "meter", "tokens");
+    amount.mutable_hits_addend()->set_value(1);
+  }
+  return request.SerializeAsString();
 }
 
 std::string NativeRequest(const Dialect& dialect, uint32_t cost) {
@@ -95,6 +116,8 @@ std::string Serialize(const Dialect& dialect, uint32_t cost) {
                           "\r\nX-Forwarded-Method: GET\r\nX-Forwarded-Uri: /v1/links\r\n\r\n");
     case Api::kJson:
       return JsonRequest(dialect, cost);
+    case Api::kSettled:
+      return SettledRequest(dialect, cost);
     default:
       return EnvoyRequest(dialect, cost).SerializeAsString();
   }
@@ -164,6 +187,7 @@ std::string_view MethodPath(Api api) {
   switch (api) {
     case Api::kPolicy:
     case Api::kDescriptors:
+    case Api::kSettled:
       return "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
     case Api::kNative:
       return "/penstock.v1.RateLimiter/ShouldRateLimit";

@@ -17,6 +17,7 @@ enum class Api : uint8_t {
   kGubernator,   // Gubernator's GetRateLimits, whose requests carry their limits.
   kAuth,         // GET /auth/{domain}, which cannot state a cost.
   kJson,         // POST /json.
+  kSettled,      // As kPolicy, with a lease that an end-of-stream call then settles.
 };
 
 struct Dialect {
@@ -38,6 +39,9 @@ class CallTemplate {
  public:
   // Every caller's number is below this, and gives it a key and an address of its own.
   static constexpr uint32_t kCallers = 150 * 150 * 150 * 150;
+
+  // The cost that stands for the end-of-stream call of Api::kSettled.
+  static constexpr uint32_t kSettlement = 0;
 
   CallTemplate(const Dialect& dialect, uint32_t cost);
 

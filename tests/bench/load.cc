@@ -24,6 +24,7 @@ Load::Load(const Options& options, Callers& callers)
       callers_(callers),
       ordinary_(options.dialect, 1),
       runaway_(options.dialect, callers.runaway_cost()),
+      settlement_(options.dialect, CallTemplate::kSettlement),
       epoll_(epoll_create1(0)),
       exchanges_(static_cast<size_t>(options.connections) * options.streams) {
   for (int i = 0; i < options.connections; ++i) {
@@ -86,14 +87,16 @@ bool Load::SendDue(Clock::time_point now) {
   }
 }
 
-void Load::Send(Exchange& exchange) {
+void Load::Send(Exchange& exchange, bool settles) {
   const bool grpc = !options_.connection.method.empty();
-  exchange.callers.clear();
+  exchange.settles = settles;
+  if (!settles) exchange.callers.clear();
   exchange.request.assign(grpc ? kFramingBytes : 0, '\0');
   exchange.reply.clear();
   exchange.sent_bytes = 0;
   exchange.status = -1;
-  for (int i = 0; i < options_.batch; ++i) {
+  if (settles) settlement_.Append(exchange.callers.front(), exchange.request);
+  for (int i = 0; !settles && i < options_.batch; ++i) {
     const uint32_t caller = exchange.callers.emplace_back(callers_.Next());
     (callers_.IsRunaway(caller) ? runaway_ : ordinary_).Append(caller, exchange.request);
   }
@@ -108,7 +111,6 @@ void Load::Send(Exchange& exchange) {
 }
 
 void Load::Complete(Exchange& exchange, Clock::time_point now) {
-  latencies_.Record(std::chrono::duration_cast<Latencies::Micros>(now - exchange.start));
   verdicts_.clear();
   if (exchange.status == 200) verdicts_.push_back(Verdict::kAdmitted);
   if (exchange.status == 429) verdicts_.push_back(Verdict::kRefused);
@@ -117,6 +119,11 @@ void Load::Complete(Exchange& exchange, Clock::time_point now) {
                  verdicts_);
   }
   const bool answered = verdicts_.size() == exchange.callers.size();
+  if (options_.dialect.api == Api::kSettled && !exchange.settles && answered &&
+      verdicts_.front() == Verdict::kAdmitted && !callers_.IsRunaway(exchange.callers.front())) {
+    return Send(exchange, /*settles=*/true);
+  }
+  latencies_.Record(std::chrono::duration_cast<Latencies::Micros>(now - exchange.start));
   for (size_t i = 0; i < exchange.callers.size(); ++i) {
     callers_.Record(exchange.callers[i], answered ? verdicts_[i] : Verdict::kFailed);
   }

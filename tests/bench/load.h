@@ -50,7 +50,8 @@ class Load {
  private:
   // Sends what is due. False once there is no more to come.
   bool SendDue(Clock::time_point now);
-  void Send(Exchange& exchange);
+  // With `settles`, sends the end-of-stream call of the exchange's caller.
+  void Send(Exchange& exchange, bool settles = false);
   void Complete(Exchange& exchange, Clock::time_point now);
   void Flush();
 
@@ -58,6 +59,7 @@ class Load {
   Callers& callers_;
   const CallTemplate ordinary_;
   const CallTemplate runaway_;
+  const CallTemplate settlement_;
   const int epoll_;
   std::vector<std::unique_ptr<Connection>> connections_;
   std::vector<Exchange> exchanges_;

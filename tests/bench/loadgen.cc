@@ -25,7 +25,7 @@ ABSL_FLAG(std::string, address, "127.0.0.1:8081", "host:port or unix:PATH");
 ABSL_FLAG(std::string, tls_ca, "", "Connect over TLS, trusting this file");
 ABSL_FLAG(std::vector<std::string>, pids, {}, "Processes whose CPU time and memory are counted");
 ABSL_FLAG(std::string, api, "policy",
-          "policy, descriptors, native, batch, gubernator, auth or json");
+          "policy, settled, descriptors, native, batch, gubernator, auth or json");
 ABSL_FLAG(std::string, domain, "bench", "The domain that is asked");
 ABSL_FLAG(int, limits, 2, "Limits that each call meets");
 ABSL_FLAG(uint64_t, limit, 1000, "Units that each key has left; verdicts are checked against it");
@@ -56,6 +56,7 @@ T Choose(const std::string& name, const std::map<std::string, T>& choices) {
 Load::Options LoadOptions() {
   const Api api = Choose<Api>(absl::GetFlag(FLAGS_api), {{"policy", Api::kPolicy},
                                                          {"descriptors", Api::kDescriptors},
+                                                         {"settled", Api::kSettled},
                                                          {"native", Api::kNative},
                                                          {"batch", Api::kBatch},
                                                          {"gubernator", Api::kGubernator},

@@ -114,6 +114,17 @@ TABLES = [
             Row("descriptor file", Work(api="descriptors")),
         ],
     ),
+    *(
+        Table(
+            "settle",
+            f"A reservation and its settlement, {'on Valkey' if store else 'in memory'}",
+            [
+                Row("a plain decision", store=store),
+                Row("both calls", Work(api="settled"), store=store),
+            ],
+        )
+        for store in (False, True)
+    ),
     Table("size", "Rules in a policy", [Row(f"{n:,}", Work(endpoints=n)) for n in (10, 10_000)]),
     Table(
         "size",

@@ -77,6 +77,8 @@ class Work:
             | ({"limit": "plan"} if self.listed and n == 0 else self._limit(count))
             for n, count in enumerate(self._counts())
         ]
+        if self.api == "settled":
+            rules[0] |= {"meter": "tokens", "reserve": 2}
         by_endpoint = [
             rules[0] | {"name": f"endpoint{n}", "when": {"endpoint": path}}
             for n, path in enumerate(self._paths())

@@ -16,6 +16,7 @@ filegroup(
 )
 
 MORE_DATA = {
+    "budgets_test.py": ["//docs:envoy.md"],
     "shared_overrides_test.py": ["//tests/upgrade:shared_overrides_v1"],
     "dashboard_test.py": [
         "browser.py",

@@ -48,6 +48,7 @@ unit_test(
         "fleet_file_test.cc",
     ],
     deps = [
+        "//service/algorithms",
         "//service/config/yaml",
         "//service/limiter",
         "//service/rules:limit_syntax",

@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "gtest/gtest.h"
+#include "service/algorithms/term.h"
 #include "service/state/text_file.h"
 
 namespace penstock {
@@ -35,6 +36,18 @@ TEST_F(FleetFile, KeepsTheFleetsSizeAndWhatIsUnsent) {
   const Charge& charge = loaded.unsent.at(0).charge;
   EXPECT_EQ(std::tie(charge.bucket, charge.limit, charge.cost, charge.at, charge.action),
             std::tie(refund.bucket, refund.limit, refund.cost, refund.at, refund.action));
+}
+
+TEST_F(FleetFile, KeepsASettlementWhole) {
+  const UnsentCharge settlement = {
+      .charge = {.limit = HoldLimit(1h, 1h), .action = Action::kRelease},
+      .followers = {{.cost = kKeepHeld, .action = Action::kSettle}, {.action = Action::kClear}}};
+  ASSERT_TRUE(SaveFleet(*directory_, {.unsent = {settlement, settlement}}).ok());
+  const SavedFleet loaded = LoadFleet(*directory_).value();
+  ASSERT_EQ(loaded.unsent.size(), 2);
+  EXPECT_TRUE(LeadsSettlement(loaded.unsent[1].charge));
+  EXPECT_EQ(loaded.unsent[1].followers.at(0).cost, kKeepHeld);
+  EXPECT_EQ(loaded.unsent[1].followers.at(1).vote, Vote::kFollows);
 }
 
 TEST_F(FleetFile, ADamagedOneDoesNotMakeTheInstanceNew) {

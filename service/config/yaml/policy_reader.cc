@@ -29,9 +29,11 @@ constexpr auto kKeyFields =
                                      "algorithm", "burst", "burst_window", "slots", "queue"});
 
 constexpr auto kRuleKeys = std::to_array<std::string_view>(
-    {"name",         "per",           "when",   "unless",     "limit", "algorithm", "burst",
-     "burst_window", "slots",         "queue",  "concurrent", "lease", "meter",     "cost",
-     "timezone",     "count_refused", "shadow", "scope",      "error", "message",   "ipv6_prefix"});
+    {"name",       "per",          "when",         "unless",  "limit",
+     "algorithm",  "burst",        "burst_window", "slots",   "queue",
+     "concurrent", "lease",        "meter",        "cost",    "timezone",
+     "reserve",    "count_status", "clear_status", "penalty", "count_refused",
+     "shadow",     "scope",        "error",        "message", "ipv6_prefix"});
 
 using PlanNames = absl::flat_hash_set<std::string_view>;
 
@@ -175,6 +177,32 @@ RuleOptions ReadOptions(FileReader& reader, const Fields& fields) {
           .local = local};
 }
 
+GrantTermsSpec ReadTerms(FileReader& reader, const Fields& fields) {
+  constexpr std::array<std::string_view, 3> kPenaltyKeys = {"for", "factor", "max"};
+  const auto statuses = [&](std::string_view name) {
+    const YamlNode* node = fields.Find(name);
+    if (node == nullptr) return std::vector<Text>();
+    if (reader.Items(*node).empty()) reader.Fail(*node, absl::StrCat(name, " names no status"));
+    return reader.Scalars(*node, name);
+  };
+  GrantTermsSpec terms = {.reserve = reader.Field(fields, "reserve"),
+                          .count_status = statuses("count_status"),
+                          .clear_status = statuses("clear_status")};
+  const YamlNode* node = fields.Find("penalty");
+  if (node == nullptr) return terms;
+  terms.penalty_line = node->line;
+  if (node->is_scalar() && !reader.document().IsNull(*node)) {
+    terms.penalty_for = reader.Scalar(*node, "penalty");
+    return terms;
+  }
+  const Fields penalty = reader.Mapping(*node, "penalty");
+  reader.RefuseUnknown(penalty, kPenaltyKeys);
+  terms.penalty_for = reader.Field(penalty, "for");
+  terms.penalty_factor = reader.Field(penalty, "factor");
+  terms.penalty_max = reader.Field(penalty, "max");
+  return terms;
+}
+
 void ReadRuleLimits(FileReader& reader, const Fields& fields, RuleSpec& rule) {
   const LimitSettings settings = ReadSettings(reader, fields);
   const YamlNode* limit = fields.Find("limit");
@@ -214,6 +242,7 @@ RuleSpec ReadRule(FileReader& reader, const YamlNode& node) {
     reader.Fail(node, "per is missing; write per: [key], or per: [] for one bucket for all");
   }
   rule.cost = reader.Field(fields, "cost");
+  rule.terms = ReadTerms(reader, fields);
   ReadRuleLimits(reader, fields, rule);
   return rule;
 }

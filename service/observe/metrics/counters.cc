@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "absl/hash/hash.h"
+#include "service/limiter/reservation.h"
 
 namespace penstock {
 namespace {
@@ -57,6 +58,27 @@ void CountVerdict(const Rule& rule, bool fits, bool near, const Decision& decisi
   }
 }
 
+// Whether a charge that awaits an amount or a status was taken under no grant.
+bool LacksLease(const Decision& decision, size_t index) {
+  const GrantTerms& terms = TermsOf(decision.rule(index));
+  return (terms.wants_status || terms.reserve > 0) && decision.outcome(index).taken &&
+         !IsReserved(decision.charge(index), decision.charges.grant);
+}
+
+// Returns how many of a settlement's amounts no rule was charged for.
+int64_t LostAmounts(const Decision& settlement) {
+  const Charges& charges = settlement.charges;
+  // A release by name may lack what its rules count by. One by lease id may only be a second one.
+  if (charges.domain == nullptr) return std::ssize(charges.unreserved_meters);
+  bool has_amount = false;
+  for (size_t i = 0; i < settlement.size(); ++i) {
+    if (settlement.rule(i).meter.empty()) continue;
+    if (settlement.outcome(i).fits) return 0;
+    has_amount |= settlement.charge(i).cost > 0;
+  }
+  return has_amount ? 1 : 0;
+}
+
 template <typename Map>
 typename Map::mapped_type FindOrZero(const Map& map, uint64_t id) {
   const auto found = map.find(id);
@@ -82,6 +104,7 @@ RuleCounters& RuleCounters::operator+=(const RuleCounters& other) {
   shadow_refused += other.shadow_refused;
   skipped += other.skipped;
   late_releases += other.late_releases;
+  without_lease += other.without_lease;
   hits += other.hits;
   return *this;
 }
@@ -124,6 +147,10 @@ void WorkerCounters::Count(const Decision& decision) {
     CountCall(decision);
   } else {
     ++counters_.process.operations[static_cast<size_t>(charges.purpose)];
+    if (charges.purpose == Purpose::kRelease) {
+      counters_.process.rejections[static_cast<size_t>(Rejection::kUnmatchedReport)] +=
+          LostAmounts(decision);
+    }
   }
   for (size_t i = 0; !charges.grant.holds.empty() && i < decision.size(); ++i) {
     if (IsSlot(decision.charge(i).limit)) CountSlot(decision, i);
@@ -192,6 +219,9 @@ void WorkerCounters::CountRules(const Decision& decision) {
       near = near || IsNear(decision.charge(i).limit, decision.outcome(i));
     }
     CountVerdict(*rule, fits, near, decision, counters_.rules[rule->id]);
+    if (rule->terms != nullptr && LacksLease(decision, i - 1)) {
+      ++counters_.rules[rule->id].without_lease;
+    }
   }
   for (const Rule* rule : decision.charges.skipped) ++counters_.rules[rule->id].skipped;
 }

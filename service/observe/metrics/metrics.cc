@@ -69,6 +69,11 @@ void WriteRule(const DomainRules& domain, const Rule& rule, const RuleCounters& 
     write("penstock_rule_skipped_total",
           "Calls that lacked the address, attribute or lease that a rule needs.", "",
           counted.skipped);
+    if (counted.without_lease > 0) {
+      write("penstock_rule_calls_without_lease_total",
+            "Calls that stay counted in full, because no status or amount can follow.", "",
+            counted.without_lease);
+    }
     if (counted.late_releases > 0) {
       write("penstock_rule_late_releases_total", "Requests that outlasted the lease of their slot.",
             "", counted.late_releases);

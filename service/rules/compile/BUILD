@@ -33,6 +33,8 @@ cc_library(
         "rule_compiler.cc",
         "schedule_compiler.cc",
         "schedule_compiler.h",
+        "terms_compiler.cc",
+        "terms_compiler.h",
         "trust_compiler.cc",
         "trust_compiler.h",
     ],

@@ -17,6 +17,7 @@
 #include "service/rules/compile/plan_compiler.h"
 #include "service/rules/compile/price_compiler.h"
 #include "service/rules/compile/schedule_compiler.h"
+#include "service/rules/compile/terms_compiler.h"
 #include "service/rules/compile/trust_compiler.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/match/policy_model.h"
@@ -135,10 +136,13 @@ class PolicyCompiler {
                         absl::StrCat("rule ", Quoted(rule.name), " needs limit or concurrent"));
     }
     CompileSchedule(spec, zone_, rule, diagnostics_);
+    rule.terms = CompileTerms(spec, rule, diagnostics_);
+    ListIfItGrants(spec, rule);
     rule.owner = OwnerOf(rule.per);
     rule.per_caller = IsPerCaller(rule);
     rule.whole_key = rule.owner == Rule::Owner::kKey && rule.per.size() == 1 && rule.when.empty() &&
-                     rule.unless.empty() && rule.meter.empty() && spec.concurrent.empty();
+                     rule.unless.empty() && rule.meter.empty() && spec.concurrent.empty() &&
+                     spec.terms.count_status.empty();
     model_->rules.push_back(std::move(rule));
   }
 
@@ -196,13 +200,19 @@ class PolicyCompiler {
       CompleteLimit({}, spec.lease.line, limit, diagnostics_);
     }
     rule.limits = {limit};
+  }
+
+  void ListIfItGrants(const RuleSpec& spec, const PolicyRule& rule) {
     const auto place = static_cast<uint32_t>(model_->rules.size());
-    model_->lease_rules.push_back(place);
-    model_->lease_rules_by_id[rule.id] = place;
+    const bool always =
+        !spec.concurrent.empty() ||
+        (rule.terms != nullptr && (rule.terms->reserve > 0 || rule.terms->wants_status));
+    if (always) model_->lease_rules.push_back(place);
+    // A call may bring an estimate for any meter.
+    if (always || !rule.meter.empty()) model_->lease_rules_by_id[rule.id] = place;
   }
 
   void SetRates(const RuleSpec& spec, const LimitListSpec& limits, PolicyRule& rule) {
-    if (!spec.lease.empty()) diagnostics_.Fail(spec.lease.line, "lease goes only with concurrent");
     if (!rule.follows_plan && limits.items.empty()) {
       diagnostics_.Warn(spec.line,
                         absl::StrCat("rule ", Quoted(rule.name),

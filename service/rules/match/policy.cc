@@ -162,7 +162,8 @@ std::optional<Policy::LeaseRule> Policy::FindLeaseRule(uint64_t id) const {
   const auto place = model_->lease_rules_by_id.find(id);
   if (place == model_->lease_rules_by_id.end()) return std::nullopt;
   const PolicyRule& rule = model_->rules[place->second];
-  return LeaseRule{.rule = &rule, .limit = &rule.limits.front()};
+  const bool has_slots = !rule.limits.empty() && IsSlot(rule.limits.front());
+  return LeaseRule{.rule = &rule, .limit = has_slots ? rule.limits.data() : nullptr};
 }
 
 const HeaderOptions& Policy::headers() const { return model_->headers; }

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "service/algorithms/time_zones.h"
+#include "service/rules/grant_terms.h"
 #include "service/rules/limit_syntax.h"
 #include "service/rules/match/buckets.h"
 #include "service/rules/match/call_facts.h"
@@ -74,6 +75,13 @@ std::string WhyNoRule(const PolicyModel& model, CallFacts& facts) {
                       ".");
 }
 
+void AddTerms(const GrantTerms& terms, std::vector<std::string>& flags) {
+  if (terms.reserve > 0) flags.push_back(absl::StrCat("reserve ", terms.reserve));
+  if (terms.count_status.any()) flags.emplace_back("count_status");
+  if (terms.clears) flags.emplace_back("clear_status");
+  if (terms.penalty) flags.push_back("penalty " + FormatDuration(terms.penalty->first));
+}
+
 RuleSummary SummariseRule(const PolicyRule& rule) {
   std::vector<std::string> conditions;
   if (!rule.when.empty()) conditions.push_back("when " + JoinConditions(rule.when));
@@ -85,6 +93,7 @@ RuleSummary SummariseRule(const PolicyRule& rule) {
       (rule.limits.empty() || std::ranges::any_of(rule.limits, TakesSchedule))) {
     flags.push_back(absl::StrCat("timezone ", ZoneName(rule.zone)));
   }
+  if (rule.terms != nullptr) AddTerms(*rule.terms, flags);
   if (rule.count_refused) flags.emplace_back("count_refused");
   if (rule.shadow) flags.emplace_back("shadow");
   if (rule.local) flags.emplace_back("local");
@@ -201,7 +210,9 @@ DomainSummary Policy::Summarise() const {
       .follows_plans = std::ranges::any_of(
           model_->rules,
           [](const PolicyRule& rule) { return rule.follows_plan && rule.plan_limit.empty(); }),
-      .has_leases = !model_->lease_rules.empty(),
+      .has_leases = std::ranges::any_of(
+          model_->lease_rules,
+          [this](uint32_t place) { return model_->rules[place].terms == nullptr; }),
       .limit_names = model_->limit_names};
   SummariseTrustAndPrices(*model_, summary);
   for (const PolicyRule& rule : model_->rules) summary.rules.push_back(SummariseRule(rule));

@@ -7,6 +7,7 @@
 
 #include "service/algorithms/merge.h"
 #include "service/algorithms/settle.h"
+#include "service/algorithms/term.h"
 #include "service/store/fleet/record_id.h"
 
 namespace penstock {
@@ -18,8 +19,10 @@ Instant StoreTime(const Batch& batch) {
   return now;
 }
 
-// Slots come and go too quickly for a copy of them to be worth restoring.
-bool IsRestorable(const Bucket& bucket) { return bucket.algorithm != Algorithm::kConcurrency; }
+// Slots and holds come and go too quickly for a copy of them to be worth restoring.
+bool IsRestorable(const Bucket& bucket) {
+  return bucket.algorithm != Algorithm::kConcurrency && !IsHold(bucket);
+}
 
 void SettleAgain(Batch& batch) {
   thread_local std::vector<Bucket*> buckets;
@@ -132,6 +135,8 @@ void Copies::Keep(const Digest& id, const Change& change, StoredBucket&& stored,
   if (stored.lowering.stamp < known_stamp) return;
   const bool is_lowered = stored.lowering.stamp > known_stamp;
   Bucket& bucket = stored.bucket;
+  // Another instance may settle a hold, and then nothing but time removes the copy.
+  if (const auto hold = TermOf(bucket); hold && IsHold(bucket)) bucket.full_at = hold->ends;
   if (is_lowered && stored.lowering.is_reset()) estimates_.ForgetAfterReset(id);
   estimates_.RaiseTo(id, bucket);
 

@@ -74,6 +74,7 @@ void Estimates::SettleAsRefused(Transaction& transaction) {
 }
 
 void Estimates::RepeatForOthers(const Charge& charge) {
+  if (charge.limit.algorithm == Algorithm::kTerm) return;
   thread_local Transaction repeat;
   Charge& other = repeat.charges.emplace_back(charge);
   if (MayTake(charge.action)) other.action = Action::kTakeAlways;

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <utility>
 
+#include "service/algorithms/term.h"
+
 namespace penstock {
 namespace {
 
@@ -13,9 +15,7 @@ constexpr Micros kRetryHint = std::chrono::seconds(1);
 constexpr Micros kQuietFor = 2 * LaneHealth::kGraceAfterDelay;
 
 bool IsReset(const Charge& charge) { return charge.action == Action::kReset; }
-bool CanRefuse(const Charge& charge) {
-  return AsksForRoom(charge.action) && charge.vote != Vote::kNone;
-}
+bool CanRefuse(const Charge& charge) { return AsksForRoom(charge.action) && HasSay(charge.vote); }
 
 }  // namespace
 
@@ -95,10 +95,14 @@ void Fallback::OnReply(Calls::iterator call) {
     for (size_t i = 0; i < asked.charges.size(); ++i) {
       const Charge& charge = asked.charges[i];
       fleet_.estimates().Forget(charge.bucket);
-      // Another instance may have granted the slot, and not yet told the store.
+      // Another instance may have made the grant, and not yet told the store.
       if (charge.action == Action::kRelease && !asked.outcomes[i].fits &&
           lanes_.IsInGrace(call->lane)) {
-        next_.AddGivenBack(charge);
+        if (LeadsSettlement(charge)) {
+          AddSettlement(asked, i);
+        } else {
+          next_.AddGivenBack(charge);
+        }
       }
     }
   } else {
@@ -120,6 +124,8 @@ void Fallback::Reconcile(const Call& call) {
     if (ran && !lanes_.IsJustBack(call.lane)) {
       fleet_.estimates().Forget(charge.bucket, kQuietFor + lanes_.Now() - call.deadline);
     }
+    // DecideAlone has queued each settlement.
+    if (LeadsSettlement(charge) || FollowsSettlement(charge)) continue;
     if (taken_here && !taken_there) {
       next_.AddTaken(charge);
     } else if (taken_there && !taken_here) {
@@ -147,16 +153,26 @@ void Fallback::DecideAlone(Transaction& transaction, bool tell_store) {
   }
   for (size_t i = 0; i < transaction.charges.size(); ++i) {
     Charge charge = transaction.charges[i];
+    if (LeadsSettlement(charge)) AddSettlement(transaction, i);
+    if (LeadsSettlement(charge) || FollowsSettlement(charge)) continue;
     if (transaction.outcomes[i].taken) {
       if (tell_store) next_.AddTaken(charge);
     } else if (AsksForRoom(charge.action)) {
       continue;
     } else {
       // Releasing a slot twice does no harm. Only what was taken here was repeated for the others.
-      const bool tell = tell_store || IsSlot(charge.limit);
+      const bool tell = tell_store || IsSlot(charge.limit) || IsHold(charge.limit);
       charge.cost = tell ? next_.AddGivenBack(charge) : 0;
     }
     if (on_failure_ == OnStoreFailure::kShare) fleet_.estimates().RepeatForOthers(charge);
+  }
+}
+
+void Fallback::AddSettlement(const Transaction& transaction, size_t first) {
+  const auto leader = transaction.charges.begin() + static_cast<ptrdiff_t>(first);
+  const auto end = std::find_if_not(leader + 1, transaction.charges.end(), FollowsSettlement);
+  for (const Charge& difference : next_.AddSettlement({leader, end})) {
+    if (on_failure_ == OnStoreFailure::kShare) fleet_.estimates().RepeatForOthers(difference);
   }
 }
 

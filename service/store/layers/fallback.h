@@ -61,6 +61,8 @@ class Fallback final : public Store {
   void Reconcile(const Call& call);
   // `tell_store` is false if the store may have run the transaction.
   void DecideAlone(Transaction& transaction, bool tell_store);
+  // Sees to it that the store hears of the settlement that begins at the charge `first`.
+  void AddSettlement(const Transaction& transaction, size_t first);
   void Refuse(Transaction& transaction);
 
   UnsentUse& next_;

@@ -20,8 +20,10 @@ void RefusalCache::Learn(const Transaction& transaction) {
   for (size_t i = 0; i < transaction.charges.size(); ++i) {
     const Charge& charge = transaction.charges[i];
     const Outcome& outcome = transaction.outcomes[i];
-    // A slot may be released anywhere at any moment, so only the store can refuse one.
-    if (outcome.fits || charge.vote != Vote::kVeto || IsSlot(charge.limit)) {
+    // A grant may be settled anywhere at any moment, so only the store can refuse one.
+    const bool has_follower =
+        i + 1 < transaction.charges.size() && transaction.charges[i + 1].vote == Vote::kFollows;
+    if (outcome.fits || charge.vote != Vote::kVeto || IsSlot(charge.limit) || has_follower) {
       entries_.erase(charge.bucket);
     } else if (entries_.size() < kMaxEntries) {
       const Micros now = fleet_.clock().Now().steady;

@@ -26,8 +26,9 @@ void Splitter::Apply(Transaction& transaction, Done done) {
         absl::StrCat("a call may meet at most ", Batch::kMaxCharges, " limits"));
     return std::move(done)();
   }
-  if (std::ranges::all_of(charges,
-                          [&](const Charge& each) { return GoTogether(charges[0], each); })) {
+  if (std::ranges::all_of(charges, [&](const Charge& each) {
+        return each.vote == Vote::kFollows || GoTogether(charges[0], each);
+      })) {
     return shared_.Apply(transaction, std::move(done));
   }
 
@@ -53,10 +54,11 @@ void Splitter::Apply(Transaction& transaction, Done done) {
 void Splitter::Cut(Call& call) {
   const std::vector<Charge>& charges = call.whole->charges;
   for (const bool local : {true, false}) {
-    for (size_t i = 0; i < charges.size(); ++i) {
+    for (size_t i = 0, leader = 0; i < charges.size(); ++i) {
+      if (charges[i].vote != Vote::kFollows) leader = i;
       if (charges[i].local != local) continue;
       auto part = std::ranges::find_if(call.parts, [&](const Part* each) {
-        return GoTogether(each->transaction.charges.front(), charges[i]);
+        return GoTogether(each->transaction.charges.front(), charges[leader]);
       });
       if (part == call.parts.end()) {
         part = call.parts.insert(part, &parts_.Take());

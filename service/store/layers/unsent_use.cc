@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "service/algorithms/merge.h"
+#include "service/algorithms/term.h"
 #include "service/store/fleet/record_id.h"
 
 namespace penstock {
@@ -74,6 +75,34 @@ int64_t UnsentUse::AddGivenBack(const Charge& charge) {
   rest.charge.cost = (IsSlot(charge.limit) ? 1 : charge.cost) - cancelled;
   if (rest.charge.cost > 0) fleet_.QueueCharge(rest);
   return cancelled;
+}
+
+std::vector<Charge> UnsentUse::AddSettlement(std::span<const Charge> settlement) {
+  std::optional<Term> hold;
+  const Instant now = fleet_.clock().Now();
+  fleet_.memory().Update(RecordId(settlement.front().bucket, Record::kUnsent),
+                         [&hold](Bucket& unsent, Priority&, Instant at) {
+                           if (IsFresh(unsent, at)) return false;
+                           hold = TermOf(std::exchange(unsent, {}));
+                           return true;
+                         });
+  std::vector<Charge> followers(settlement.begin() + 1, settlement.end());
+  if (!hold) {
+    fleet_.QueueCharge(
+        {.charge = settlement.front(), .made_at = now.wall, .followers = std::move(followers)});
+    return {};
+  }
+  listed_.erase(settlement.front().bucket);
+  for (Charge& charge : followers) charge = DifferenceOf(charge, *hold, now);
+  std::erase_if(followers, [](const Charge& charge) { return charge.cost == 0; });
+  for (Charge& charge : followers) {
+    if (charge.action == Action::kRefund) {
+      charge.cost = AddGivenBack(charge);
+    } else {
+      AddTaken(charge);
+    }
+  }
+  return followers;
 }
 
 void UnsentUse::SendSoon(const Charge& charge) {
@@ -188,6 +217,8 @@ void UnsentUse::PutBack(const BucketMerge& merge) {
 void UnsentUse::SendCharge(const UnsentCharge& unsent) {
   if (!store_.IsUp(store_.LaneOf(unsent.charge.bucket))) return fleet_.QueueCharge(unsent);
   auto transaction = std::make_unique<Transaction>(Transaction{.charges = {unsent.charge}});
+  transaction->charges.insert(transaction->charges.end(), unsent.followers.begin(),
+                              unsent.followers.end());
   Charge& charge = transaction->charges.front();
   charge.group_size = 1;
   // A refund that names no time is for use that was counted when it was made.
@@ -200,7 +231,11 @@ void UnsentUse::SendCharge(const UnsentCharge& unsent) {
   ++in_flight_;
   Transaction& sent = *transaction;
   Apply(sent, [this, unsent, kept = std::move(transaction)] {
-    if (absl::IsUnavailable(kept->status)) fleet_.QueueCharge(unsent);
+    // A settlement that may have run can be made again.
+    if (absl::IsUnavailable(kept->status) ||
+        (!kept->status.ok() && LeadsSettlement(unsent.charge))) {
+      fleet_.QueueCharge(unsent);
+    }
     OnSent(kept->status);
   });
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -30,6 +31,10 @@ class UnsentUse final : public Store {
   // Records a refund, a release or a renewal. Returns the units of it that cancel unsent use, and
   // so need not be sent.
   int64_t AddGivenBack(const Charge& charge);
+
+  // Records a settlement. If its hold is unsent, it is made here, and this returns the takes and
+  // refunds that it came to. Otherwise it is queued whole, for the store to judge.
+  std::vector<Charge> AddSettlement(std::span<const Charge> settlement);
 
   // Sends a refund or a release at once, or else queues it. Nobody waits for its outcome.
   void SendSoon(const Charge& charge);

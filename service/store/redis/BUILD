@@ -113,6 +113,7 @@ cc_library(
         ":config",
         ":router",
         ":scripts",
+        "//service/algorithms",
         "//service/algorithms:limit",
         "//service/base:event_loop",
         "//service/store",

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "service/algorithms/term.h"
 #include "service/algorithms/window.h"
 #include "service/store/redis/reply.h"
 
@@ -115,7 +116,7 @@ std::string LoweringsKey(const Keyspace& keyspace, size_t lane) {
 }  // namespace
 
 bool IsSound(const Bucket& bucket, Micros now) {
-  if (bucket.algorithm > Algorithm::kConcurrency || bucket.amount < 0 ||
+  if (bucket.algorithm > Algorithm::kTerm || bucket.amount < 0 ||
       bucket.written_at < Micros::zero() || bucket.group_size == 0 || bucket.busy_ms < 0 ||
       bucket.busy_ms > kLongestBusyMs) {
     return false;
@@ -190,8 +191,9 @@ void BatchWriter::WriteTransactions(const Batch& batch) {
          std::ranges::any_of(charges, [](const Charge& charge) { return charge.group_size > 1; }));
     for (const Charge& charge : charges) {
       if (charge.limit.algorithm == Algorithm::kSlidingLog) Intern(more_keys_, {*place, ":log"});
-      needs_lowerings_ |= !IsSlot(charge.limit) &&
-                          (charge.action == Action::kRefund || charge.action == Action::kReset);
+      needs_lowerings_ |=
+          !IsSlot(charge.limit) && (charge.action == Action::kRefund ||
+                                    charge.action == Action::kReset || FollowsSettlement(charge));
       Pack(body_, Short(*place++ + 1), Short(Intern(limits_, {charge.limit, charge.group_size})),
            charge.action, charge.vote, Number(charge.cost), Number(ExtraOf(charge)));
     }

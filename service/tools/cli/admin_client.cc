@@ -118,8 +118,14 @@ std::string DescribeBuckets(const google::protobuf::RepeatedPtrField<v1::BucketU
   for (const v1::BucketUsage& bucket : buckets) {
     const Micros reset_after(
         google::protobuf::util::TimeUtil::DurationToMicroseconds(bucket.reset_after()));
-    std::vector<std::string_view> notes;
-    if (!bucket.has_room()) notes.emplace_back("spent");
+    std::vector<std::string> notes;
+    if (bucket.has_penalty_left()) {
+      const Micros left(
+          google::protobuf::util::TimeUtil::DurationToMicroseconds(bucket.penalty_left()));
+      notes.push_back("penalty for " + FormatSpan(left));
+    } else if (!bucket.has_room()) {
+      notes.emplace_back("spent");
+    }
     if (bucket.shared()) notes.emplace_back("shared");
     table.Add(
         {bucket.rule(), bucket.limit(), Grouped(bucket.remaining()),

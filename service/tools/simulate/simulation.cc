@@ -10,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "service/limiter/side_charges.h"
 #include "service/observe/history/usage.h"
 
 namespace penstock {
@@ -70,7 +71,11 @@ const Decision& Simulation::Play(const Request& request) {
 
 void Simulation::Settle(const Charges& charges, Transaction& transaction) {
   transaction.charges = charges.list;
-  store_.Apply(transaction, [] {});
+  if (charges.has_side_charges) {
+    SideCharges(store_, /*shadow_mode=*/false).Apply(charges, transaction, [] {});
+  } else {
+    store_.Apply(transaction, [] {});
+  }
 }
 
 std::optional<Micros> Simulation::DurationOf(const Request& request) const {

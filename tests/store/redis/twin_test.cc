@@ -15,6 +15,7 @@
 #include "service/algorithms/bucket_name.h"
 #include "service/algorithms/merge.h"
 #include "service/algorithms/settle.h"
+#include "service/algorithms/term.h"
 #include "service/algorithms/time_zones.h"
 #include "service/store/redis/batch_sender.h"
 #include "tests/store/redis/valkey.h"
@@ -233,6 +234,46 @@ TEST_P(SeededTwinTest, AgreesOnALongLog) {
     times_.push_back(clock_.Now().wall);
   }
   EXPECT_GT(valkey_.Calls("lindex"), 0);
+}
+
+TEST_P(SeededTwinTest, AgreesOnSettlementsAndPenalties) {
+  random_.seed(GetParam());
+  for (uint64_t algorithm = 0; algorithm < 5; ++algorithm) {
+    const Limit limit = RandomLimit(static_cast<Algorithm>(algorithm), /*huge=*/OneIn(2));
+    const Micros lease = milliseconds(Spread(limit.period / milliseconds(1)));
+    for (int step = 0; step < 80; ++step) {
+      const int64_t cost = Spread((Capacity(limit) / 4) + 1);
+      Charge own = {.bucket = {algorithm, 0}, .limit = limit, .cost = cost};
+      Charge open = {
+          .bucket = {algorithm, 1},
+          .limit = {.algorithm = Algorithm::kSlidingLog, .count = kMaxCount, .period = lease},
+          .cost = cost,
+          .vote = Vote::kFollows};
+      Charge hold = {.bucket = {algorithm, 3 + (random_() % 4)},
+                     .limit = HoldLimit(lease, limit.period),
+                     .cost = cost,
+                     .vote = Vote::kFollows};
+      if (OneIn(2)) {
+        own.vote = OneIn(4) ? Vote::kNone : Vote::kVeto;
+        Compare({{own, hold, open}});
+      } else {
+        hold.action = OneIn(5) ? Action::kRenew : Action::kRelease;
+        hold.vote = Vote::kNone;
+        open.action = Action::kSettle;
+        open.cost = 0;
+        own.action = OneIn(4) ? Action::kClear : Action::kSettle;
+        own.cost = OneIn(5) ? kKeepHeld : cost - 1;
+        own.vote = Vote::kFollows;
+        Compare({hold.action == Action::kRenew ? std::vector{hold} : std::vector{hold, open, own}});
+      }
+      Compare({{{.bucket = {algorithm, 2},
+                 .limit = PenaltyLimit(lease, limit.period),
+                 .cost = cost,
+                 .action = static_cast<Action>(Between(0, 6))}}});
+      ASSERT_FALSE(HasFailure()) << "algorithm " << algorithm << ", step " << step;
+      if (OneIn(3)) LetTimePass(hold.bucket, {.period = lease});
+    }
+  }
 }
 
 TEST_P(SeededTwinTest, AgreesOnGroupsThatGrowAndShrink) {

@@ -4,6 +4,7 @@ unit_test(
     name = "fleet_test",
     srcs = [
         "fleet_test.cc",
+        "grants_test.cc",
         "instance.cc",
         "instance.h",
         "network.cc",

@@ -333,10 +333,40 @@ local function concurrency()
   end
 end
 
+-- When a term began, its cost, when it ends, and when it began on the wall clock. Or nothing.
+local function term_of(b)
+  if #b.marks == 2 * MARK_BYTES then return read('<dddd', b.marks) end
+end
+
+local function run_term(b, limit, began, cost, began_on_wall)
+  b.marks = pack('<dddd', began, cost, now + limit.period, began_on_wall)
+  b.full_at = now + limit.period + limit.window
+end
+
+local function term()
+  local function has_ended(b)
+    local _, _, ends = term_of(b)
+    return not ends or ends <= now
+  end
+
+  local function begin(b, limit, cost)
+    if not has_ended(b) then return end
+    b.amount = limit.count
+    run_term(b, limit, now, cost, wall)
+  end
+
+  local function refund(b, limit)
+    if limit.count == 0 then b.full_at, b.marks = 0, '' end
+  end
+
+  return function() return 0 end, begin, refund, has_ended
+end
+
 local function arithmetic(algorithm, window)
   if algorithm == TOKEN then return token_bucket(window > 0) end
   if algorithm == FIXED then return fixed_window() end
   if algorithm == LEAKY then return leaky_bucket() end
   if algorithm == CONCURRENCY then return concurrency() end
+  if algorithm == TERM then return term() end
   return sliding_window(algorithm == LOG)
 end

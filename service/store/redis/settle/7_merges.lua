@@ -50,6 +50,8 @@ if limit_count == 0 then
       b.full_at, b.amount, b.busy = b.full_at + full_at - now, b.amount + amount, LONGEST_BUSY_MS
       if b.amount >= b.rate then b.full_at, b.amount = b.full_at - 1, b.amount - b.rate end
       if b.full_at - now > MAX_REFILL then b.full_at, b.amount = now + MAX_REFILL, 0 end
+    elseif algorithm == TERM then
+      if more.full_at > b.full_at then replace(b, more, limit) end
     elseif algorithm ~= FIXED then
       add_marks(more, b, algorithm)
     elseif b.full_at == more.full_at then
@@ -63,6 +65,7 @@ if limit_count == 0 then
     if time_left(more, limit) <= (algorithm == FIXED and 0 or ROUND_TRIP_TOLERANCE) then return false end
     if time_left(b, limit) <= 0 then return true end
     if algorithm == FIXED then return more.full_at == b.full_at and more.amount > b.amount end
+    if algorithm == TERM then return more.full_at - ROUND_TRIP_TOLERANCE > b.full_at end
     if is_ledger(algorithm) then return total(more) > total(b) end
     local full_at, amount = at_rate(more, b.rate, now + ROUND_TRIP_TOLERANCE)
     full_at = full_at - ROUND_TRIP_TOLERANCE

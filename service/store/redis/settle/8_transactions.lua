@@ -51,15 +51,73 @@ local function level_groups(count, from)
   end
 end
 
+-- The steps of a settlement, as algorithms/term.h describes it. They are made only if the batch has one.
+local lead_settlement, follow_settlement
+local function settlement_steps()
+  -- The hold that was released last, and the bucket of the last SETTLE with its use.
+  local held_from, held_units, held_until, held_on_wall, settled, settled_use
+
+  -- Returns whether the hold was there.
+  local function release_or_renew_hold(b, limit, action)
+    held_from, held_units, held_until, held_on_wall = term_of(b)
+    if not held_from then return false end
+    if action == RELEASE then
+      limit.refund(b, limit)
+    elseif held_until > now then
+      run_term(b, limit, held_from, held_units, held_on_wall)
+    else
+      return false
+    end
+    return true
+  end
+
+  local function settle(i, limit, cost)
+    local b = advance(i, limit)
+    if cost > held_units then
+      local group_size = b.group_size
+      take(i, limit, cost - held_units, 0, false)
+      b.group_size = group_size
+    elseif cost >= 0 and cost < held_units and held_until > now then
+      note_lowering(i, b, limit, 'traced')
+      local at = limit.algorithm == FIXED and held_on_wall or wall - (now - held_from)
+      limit.refund(b, limit, held_units - cost, at)
+    end
+    settled, settled_use = b, limit.used(b, limit)
+  end
+
+  local function clear(i, limit)
+    local b = advance(i, limit)
+    local excess = limit.used(b, limit) - settled_use
+    if excess <= 0 then return end
+    note_lowering(i, b, limit, 'traced')
+    if limit.algorithm == LOG or limit.algorithm == COUNTER then
+      local forgotten = total(settled) - settled_use
+      local ended = count_below(settled, 2, forgotten + 1)
+      unlist(settled, ended + 1)
+      keep(b, 1, 0)
+      b.amount, b.marks, excess = forgotten, sub(settled.marks, (ended - settled.listed) * MARK_BYTES + 1), 0
+    end
+    limit.refund(b, limit, excess, 0)
+  end
+
+  return release_or_renew_hold, function(i, limit, action, cost)
+    if not held_from then return end
+    if action == CLEAR then clear(i, limit) else settle(i, limit, cost) end
+  end
+end
+
 -- Does all that does not wait for the verdict, and returns whether the charge fits.
 local function begin(i, limit, action, cost, extra)
   local b = advance(i, limit)
-  if (action == RESET or action == REFUND) and limit.algorithm ~= CONCURRENCY then
+  if (action == RESET or action == REFUND and limit.algorithm ~= TERM) and limit.algorithm ~= CONCURRENCY then
     note_lowering(i, b, limit, 'traced', action == RESET)
   end
   if action == RESET then
     empty(b, limit)
     return true
+  elseif action > REFUND and limit.algorithm == TERM then
+    if not lead_settlement then lead_settlement, follow_settlement = settlement_steps() end
+    return lead_settlement(b, limit, action)
   elseif action > LOOK then
     local held = limit.refund(b, limit, cost, extra)
     if held and action == RENEW then take(i, limit, cost, extra) end
@@ -92,7 +150,7 @@ local function show_waits(count, from)
   for _ = 1, count do
     local i, limit, action, _, cost, _, next_charge = read(CHARGE, input, from)
     local b, costs = buckets[i], (ahead[i] or 0) + cost
-    if b.listed > 0 and action <= LOOK then
+    if action <= LOOK and b.listed > 0 then
       count_below(b, 2, total(b) - limits[limit].count + costs)
     end
     if action < LOOK then ahead[i] = min(costs, MAX_COST) end
@@ -103,13 +161,19 @@ end
 local has_lists = #KEYS > bucket_count + 1
 while position <= #input do
   local count, has_groups, first = read(TRANSACTION, input, position)
-  local admitted, quota = true, nil
+  local admitted, quota, fits = true, nil, true
   position, waiting_end = first, 0
   if has_groups == 1 then level_groups(count, first) end
   for _ = 1, count do
     local i, limit, action, vote, cost, extra
     i, limit, action, vote, cost, extra, position = read(CHARGE, input, position)
-    local fits = begin(i, limits[limit], action, cost, extra)
+    if vote ~= FOLLOWS then
+      fits = begin(i, limits[limit], action, cost, extra)
+    elseif action < SETTLE then
+      begin(i, limits[limit], fits and action or LOOK, cost, extra)
+    elseif fits and follow_settlement then
+      follow_settlement(i, limits[limit], action, cost)
+    end
     if vote == VETO then
       admitted = admitted and fits
     elseif vote == QUOTA then
@@ -124,7 +188,14 @@ while position <= #input do
   if has_lists and not admitted then show_waits(count, first) end
 end
 
-for i = 1, bucket_count do save_bucket(i, buckets[i], 0) end
+for i = 1, bucket_count do
+  if buckets[i] then
+    save_bucket(i, buckets[i], 0)
+  elseif found[i] and (string.byte(found[i], 2) or 0) % 2 == HAS_LIST then
+    -- Only a settlement without a hold has named this log. Its last mark shows that nothing is lost.
+    found[i] = { found[i], call('LINDEX', KEYS[i + 1] .. ':log', -1) }
+  end
+end
 
 local lowerings, traces = {}, 0
 for i, how in pairs(lowered) do
