@@ -65,6 +65,7 @@ done
 # Compiled into the binary.
 add_licence include/CLI/CLI.hpp
 add_licence include/nlohmann/json.hpp
+add_licence share/zoneinfo/tzdata.zi
 install -D -m 644 "$uplot_licence" "$licences/uplot/LICENSE"
 
 install -D -m 644 -t "$stage/share/penstock/examples" "${examples[@]}"

@@ -55,6 +55,11 @@ def penstock_repositories():
     _environment(name = "tools", pins = "test")
     _environment(name = "clang", pins = "clang")
     npm_package(
+        name = "structured_headers",
+        package = "structured-headers@2.1.0",
+        integrity = "sha512-ClzykN+XQVaSW5UfpOdEWfDplZ1Th7mISdaFvaC2+GjLTeBhGMJw83D/Rw9jPkHOml4oYd3EXaZhbz3gnE5nBQ==",
+    )
+    npm_package(
         name = "uplot",
         package = "uplot@1.6.32",
         integrity = "sha512-KIMVnG68zvu5XXUbC4LQEPnhwOxBuLyW1AHtpm6IKTXImkbLgkMy+jabjLgSLMasNuGGzQm/ep3tOkyTxpiQIw==",

@@ -24,7 +24,7 @@ http:
         # The policy's key_header and trusted headers. No other header reaches Penstock.
         authRequestHeaders: [Authorization, X-Plan, X-Workspace, X-Billing-Anchor]
         # Traefik gives the headers of a 200 to the API, which can copy them to its response.
-        authResponseHeaders: [X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset]
+        authResponseHeadersRegex: (?i)^(x-|anthropic-)?ratelimit
         maxResponseBodySize: 65536
 
   services:

@@ -17,6 +17,7 @@ filegroup(
 
 MORE_DATA = {
     "budgets_test.py": ["//docs:envoy.md"],
+    "headers_test.py": ["@structured_headers//:package.json"],
     "shared_overrides_test.py": ["//tests/upgrade:shared_overrides_v1"],
     "dashboard_test.py": [
         "browser.py",
@@ -27,11 +28,14 @@ MORE_DATA = {
     "saas_test.py": ["//docs:pricing.md"],
 }
 
+MORE_ENV = {"headers_test.py": {"STRUCTURED_HEADERS": "$(rootpath @structured_headers//:package.json)"}}
+
 [
     e2e_test(
         name = file.removesuffix(".py"),
         srcs = [file],
         data = [":harness"] + MORE_DATA.get(file, []),
+        env = MORE_ENV.get(file, {}),
     )
     for file in glob(["*_test.py"])
 ]

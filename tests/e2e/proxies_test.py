@@ -17,6 +17,8 @@ from tests.e2e.web import bearer, fetch
 
 POLICY = """
 domain: api
+headers: [x-ratelimit, ietf, openai, anthropic]
+refusal_headers: {Access-Control-Allow-Origin: "*"}
 trust: {plan: X-Plan, workspace: X-Workspace, billing_anchor: X-Billing-Anchor}
 plans: {free: unlimited, pro: unlimited}
 default_plan: free
@@ -42,6 +44,7 @@ class Api(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         remaining = self.headers["X-RateLimit-Remaining"]
         sent = {"method": self.command, "path": self.path, "body": body, "remaining": remaining}
+        sent["policy"] = self.headers["RateLimit-Policy"]
         self.send_response(403 if self.path == "/forbidden" else 200)
         answer = json.dumps(sent).encode()
         self.send_header("Content-Length", len(answer))
@@ -131,6 +134,22 @@ def test_the_client_gets_the_headers_and_then_the_429_with_its_body(proxy):
             "message": 'Trop de requêtes: "$uri" {http.request.uri}',
             "retry_after_seconds": int(refused.headers["Retry-After"]),
         }
+
+
+def test_the_other_formats_and_the_refusals_own_headers_get_through(proxy):
+    key = fresh_key()
+    allowed, _, refused = [fetch(proxy.address, "/", [key]) for _ in range(3)]
+    assert "Access-Control-Allow-Origin" not in allowed.headers
+    assert refused.headers["Access-Control-Allow-Origin"] == "*"
+    assert int(refused.headers["retry-after-ms"]) > 0
+    policy, answers = '"key";q=2;w=86400', [(refused, 0), (allowed, 1)]
+    if proxy.name == "traefik":
+        assert answers.pop()[0].json()["policy"] == policy
+    for answer, left in answers:
+        assert answer.headers.get_all("RateLimit-Policy") == [policy]
+        assert answer.headers["RateLimit"].startswith(f'"key";r={left};t=')
+        assert answer.headers["x-ratelimit-remaining-requests"] == str(left)
+        assert answer.headers["anthropic-ratelimit-requests-remaining"] == str(left)
 
 
 def test_a_call_that_nothing_limits_gets_no_headers(proxy):
