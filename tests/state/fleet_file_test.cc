@@ -19,11 +19,16 @@ class FleetFile : public testing::Test {
 
 TEST_F(FleetFile, KeepsTheFleetsSizeAndWhatIsUnsent) {
   EXPECT_EQ(LoadFleet(*directory_)->instance, 0);
-  const Charge refund = {.bucket = {UINT64_MAX, 1},
-                         .limit = {.count = 5, .period = 1h, .burst = 9, .burst_window = 1s},
-                         .cost = 3,
-                         .at = 7s,
-                         .action = Action::kRefund};
+  const Charge refund = {
+      .bucket = {UINT64_MAX, 1},
+      .limit = {.count = 5,
+                .period = 1h,
+                .burst = 9,
+                .burst_window = 1s,
+                .schedule = {.zone = ZoneId{0xfedcba98}, .anchor = {4'000'000'000}}},
+      .cost = 3,
+      .at = 7s,
+      .action = Action::kRefund};
   ASSERT_TRUE(SaveFleet(*directory_, {.instance = UINT64_MAX,
                                       .instances = 12,
                                       .sent_beat = 4,

@@ -199,6 +199,20 @@ TEST_F(MemoryStoreTest, ForgetsFreshBucketsBeforeAnyOther) {
   EXPECT_EQ(store_.stats().bytes, 0);
 }
 
+TEST_F(MemoryStoreTest, KeepsAnEndedMonthForTheShortWindowThatMayFollow) {
+  Charge charge = Hourly(1, 28, Algorithm::kFixedWindow);
+  charge.limit.calendar = Calendar::kMonth;
+  ASSERT_TRUE(Admits({charge}));
+  driver_.Advance(31 * 24h);
+  Sweep();
+  // 15 January 1970. From 1 February, 14 of that window's 31 days are left.
+  charge.limit.schedule.anchor = {14};
+  EXPECT_EQ(Admitted(28, charge), 12);
+  driver_.Advance((14 + 31) * 24h);
+  Sweep();
+  EXPECT_EQ(store_.stats().bytes, 0);
+}
+
 TEST_F(MemoryStoreTest, ExportsWhatChangedAndWhatWasEmptied) {
   using Seen = std::map<Digest, bool>;
   Charge first = Hourly(1, 5);
