@@ -46,6 +46,12 @@ TEST(Trust, AnOverrideBeatsTheCallerWhichBeatsTheFile) {
   EXPECT_EQ(source({.key = "listed", .attributes = vouched}), "top override token");
 }
 
+TEST(Trust, LeavesThePlanOfAnUnlistedKeyUnknownBetweenCalls) {
+  TestPolicy policy(absl::StrCat("trust: plan", kPlans));
+  EXPECT_EQ(policy.policy().Describe(Digest::Of("other"), nullptr, policy.clock()).plan, "");
+  EXPECT_EQ(policy.policy().Describe(Digest::Of("listed"), nullptr, policy.clock()).plan, "pro");
+}
+
 TEST(Trust, DoesNotExcuseTwoKeys) {
   TestPolicy policy(absl::StrCat("trust: plan", kPlans));
   const std::array<Attribute, 1> plan = {{{"plan", "top"}}};

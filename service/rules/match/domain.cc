@@ -41,7 +41,7 @@ Caller Domain::Identify(const Call& call, const KeyOverrides* overrides, const C
 }
 
 Caller Domain::Describe(const Digest& key, const KeyOverrides* overrides) const {
-  return Identify({.key_digest = key}, overrides, SystemClock());
+  return policy ? policy->Describe(key, overrides, SystemClock()) : Caller();
 }
 
 void Domain::ForEachKey(const KeyOverrides* overrides,

@@ -126,7 +126,11 @@ const OverrideMap<Network>::value_type* Policy::OverriddenRange(const Call& call
 
 Caller Policy::Describe(const std::optional<Digest>& key, const KeyOverrides* overrides,
                         const Clock& clock) const {
-  return Identify({.key_digest = key}, overrides, clock);
+  Caller caller = Identify({.key_digest = key}, overrides, clock);
+  // Each call may then bring its own plan, so naming one here would mislead.
+  const bool comes_with_calls = model_->trust[kVouchedPlan] == Trust::kTrusted;
+  if (comes_with_calls && caller.plan_source == Source::kDefault) caller.plan = {};
+  return caller;
 }
 
 Caller Policy::Identify(const Call& call, const KeyOverrides* overrides, const Clock& clock) const {
