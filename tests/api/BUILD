@@ -23,6 +23,7 @@ unit_test(
         "shadow_and_named_test.cc",
         "sidecar.cc",
         "sidecar.h",
+        "whole_policy_test.cc",
     ],
     data = ["descriptor_files.json"],
     deps = [
