@@ -20,7 +20,7 @@ namespace penstock {
 namespace {
 
 using namespace std::chrono_literals;
-using State = Network::State;
+using State = FakeNetwork::State;
 
 enum class Fault : uint8_t { kNone, kKilled, kRestartedEmpty, kFrozen, kSlow, kLostReplies };
 enum class Loss : uint8_t { kWipe, kEviction, kStaleFailover };
@@ -265,7 +265,7 @@ class Scenario {
 
   const Valkey& valkey_;
   std::mt19937_64 random_;
-  Network network_;
+  FakeNetwork network_;
   const int64_t limit_ = Pick(20, 120);
   const std::string_view algorithm_ = kAlgorithms.at(Pick(0, 3));
   // So long that nothing refills within a scenario.

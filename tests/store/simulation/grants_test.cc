@@ -12,7 +12,7 @@ namespace penstock {
 namespace {
 
 using namespace std::chrono_literals;
-using State = Network::State;
+using State = FakeNetwork::State;
 
 constexpr const char* kBudget = R"(domain: d
 rules: [{name: r, per: [key], limit: 9000/day, meter: tokens, reserve: 400}])";
@@ -62,7 +62,7 @@ class GrantsInAFleet : public testing::TestWithParam<State> {
 
   Valkey& valkey_ = EmptyValkey();
   std::mt19937_64 random_{1};
-  Network network_{valkey_, random_};
+  FakeNetwork network_{valkey_, random_};
   std::deque<Instance> fleet_;
 };
 INSTANTIATE_TEST_SUITE_P(Outages, GrantsInAFleet, testing::Values(State::kKilled, State::kFrozen));

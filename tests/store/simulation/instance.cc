@@ -19,7 +19,7 @@ std::shared_ptr<const RuleSet> CompileText(const std::string& policy) {
 }  // namespace
 
 struct Instance::Process : std::enable_shared_from_this<Process> {
-  Process(Network& net, MemoryStore& memory, const Config& config, SavedFleet saved)
+  Process(FakeNetwork& net, MemoryStore& memory, const Config& config, SavedFleet saved)
       : network(net),
         fleet(memory, net.clock, kTimeout, std::move(saved)),
         connection(net, fleet),
@@ -45,14 +45,14 @@ struct Instance::Process : std::enable_shared_from_this<Process> {
     }
   }
 
-  Network& network;
+  FakeNetwork& network;
   Fleet fleet;
   FakeConnection connection;
   FleetStore store;
   Limiter limiter;
 };
 
-Instance::Instance(Network& network, const std::string& policy)
+Instance::Instance(FakeNetwork& network, const std::string& policy)
     : network_(network), memory_(network.clock, size_t{1} << 20) {
   config_.rules = CompileText(policy);
   Start({});

@@ -26,7 +26,7 @@ class Instance {
   static constexpr Micros kTimeout = std::chrono::milliseconds(15);
 
   // `policy` is a rule file with the domain "d".
-  Instance(Network& network, const std::string& policy);
+  Instance(FakeNetwork& network, const std::string& policy);
   ~Instance();
 
   void Reload(const std::string& policy);
@@ -41,7 +41,7 @@ class Instance {
 
   void Start(SavedFleet saved);
 
-  Network& network_;
+  FakeNetwork& network_;
   Config config_;
   MemoryStore memory_;
   std::shared_ptr<Process> process_;

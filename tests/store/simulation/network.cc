@@ -14,20 +14,20 @@ namespace penstock {
 
 using namespace std::chrono_literals;
 
-Network::Network(const Valkey& valkey, std::mt19937_64& random)
+FakeNetwork::FakeNetwork(const Valkey& valkey, std::mt19937_64& random)
     : random_(random),
       client_(redisConnect("127.0.0.1", std::stoi(valkey.port())), redisFree),
       script_hash_(valkey.Run({"SCRIPT", "LOAD", std::string(embedded::kSettleLua)})) {}
 
-Micros Network::Between(Micros least, Micros most) {
+Micros FakeNetwork::Between(Micros least, Micros most) {
   return least + Micros(random_() % ((most - least).count() + 1));
 }
 
-void Network::After(Micros delay, Task task) {
+void FakeNetwork::After(Micros delay, Task task) {
   tasks_.emplace(clock.Now().steady + delay, std::move(task));
 }
 
-void Network::RunFor(Micros span) {
+void FakeNetwork::RunFor(Micros span) {
   const Micros end = clock.Now().steady + span;
   while (!tasks_.empty() && tasks_.begin()->first <= end) {
     auto next = tasks_.extract(tasks_.begin());
@@ -37,7 +37,8 @@ void Network::RunFor(Micros span) {
   clock.Advance(end - clock.Now().steady);
 }
 
-void Network::Run(const CommandArgs& arguments, absl::FunctionRef<void(const redisReply&)> read) {
+void FakeNetwork::Run(const CommandArgs& arguments,
+                      absl::FunctionRef<void(const redisReply&)> read) {
   const CommandArgs head = {"EVALSHA", script_hash_};
   const std::string command = absl::StrCat("*", head.count() + arguments.count(), "\r\n",
                                            head.encoded(), arguments.encoded());
@@ -50,22 +51,22 @@ void Network::Run(const CommandArgs& arguments, absl::FunctionRef<void(const red
   read(*reply);
 }
 
-void Network::SetState(State next) {
+void FakeNetwork::SetState(State next) {
   state = next;
   if (next != State::kUp) return;
   up_since = clock.Now().steady;
   for (Task& task : std::exchange(frozen_work, {})) task();
 }
 
-FakeConnection::FakeConnection(Network& network, Fleet& fleet)
+FakeConnection::FakeConnection(FakeNetwork& network, Fleet& fleet)
     : network_(network), fleet_(fleet), reconnect_delay_(network.Between(0ms, 600ms)) {}
 
 FakeConnection::~FakeConnection() { *self_ = nullptr; }
 
 bool FakeConnection::IsUp(size_t /*lane*/) const {
-  if (network_.state == Network::State::kKilled) return false;
+  if (network_.state == FakeNetwork::State::kKilled) return false;
   if (broken_at_ == 0s) return true;
-  return network_.state == Network::State::kUp &&
+  return network_.state == FakeNetwork::State::kUp &&
          network_.clock.Now().steady >= std::max(broken_at_, network_.up_since) + reconnect_delay_;
 }
 
@@ -74,11 +75,12 @@ void FakeConnection::Break() {
   for (auto& [request, end] : std::exchange(awaited_, {})) end(absl::UnknownError("lost"));
 }
 
-void FakeConnection::Send(Network::Task run, absl::AnyInvocable<void(const absl::Status&)> end) {
+void FakeConnection::Send(FakeNetwork::Task run,
+                          absl::AnyInvocable<void(const absl::Status&)> end) {
   broken_at_ = 0s;
   const int64_t request = next_request_++;
   awaited_[request] = std::move(end);
-  Network& network = network_;
+  FakeNetwork& network = network_;
   const auto break_if_awaited = [self = self_, request] {
     if (*self != nullptr && (*self)->awaited_.contains(request)) (*self)->Break();
   };
@@ -87,7 +89,7 @@ void FakeConnection::Send(Network::Task run, absl::AnyInvocable<void(const absl:
     if (*self == nullptr) return;
     if (auto awaited = (*self)->awaited_.extract(request)) awaited.mapped()(absl::OkStatus());
   };
-  Network::Task work = [=, &network, self = self_, run = std::move(run)]() mutable {
+  FakeNetwork::Task work = [=, &network, self = self_, run = std::move(run)]() mutable {
     run();
     if (*self == nullptr) return;
     if (network.lose_one_in > 0 && network.Between(1us, Micros(network.lose_one_in)) == 1us) {
@@ -100,8 +102,8 @@ void FakeConnection::Send(Network::Task run, absl::AnyInvocable<void(const absl:
   const Micros now = network.clock.Now().steady;
   last_arrival_ = std::max(last_arrival_, now + one_way());
   network.After(last_arrival_ - now, [=, &network, work = std::move(work)]() mutable {
-    if (network.state == Network::State::kUp) return work();
-    if (network.state == Network::State::kKilled) return break_if_awaited();
+    if (network.state == FakeNetwork::State::kUp) return work();
+    if (network.state == FakeNetwork::State::kKilled) return break_if_awaited();
     network.frozen_work.push_back(std::move(work));
     network.After(1250ms, break_if_awaited);
   });

@@ -19,12 +19,12 @@ namespace penstock {
 
 // Fake time, and a fake network in front of a real Valkey that runs the real script. Nothing in it
 // depends on real time, so a seed gives the same run every time.
-class Network {
+class FakeNetwork {
  public:
   using Task = absl::AnyInvocable<void()>;
   enum class State : uint8_t { kUp, kKilled, kFrozen };
 
-  Network(const Valkey& valkey, std::mt19937_64& random);
+  FakeNetwork(const Valkey& valkey, std::mt19937_64& random);
 
   Micros Between(Micros least, Micros most);
   void After(Micros delay, Task task);
@@ -59,7 +59,7 @@ class Network {
 // One instance's connection over that network. It fails and reconnects as Router's does.
 class FakeConnection final : public RemoteStore {
  public:
-  FakeConnection(Network& network, Fleet& fleet);
+  FakeConnection(FakeNetwork& network, Fleet& fleet);
   // What has been sent still runs, but nothing is called back.
   ~FakeConnection() override;
 
@@ -71,11 +71,11 @@ class FakeConnection final : public RemoteStore {
 
  private:
   // `run` runs on the store. `end` runs here, with OK if the reply came.
-  void Send(Network::Task run, absl::AnyInvocable<void(const absl::Status&)> end);
+  void Send(FakeNetwork::Task run, absl::AnyInvocable<void(const absl::Status&)> end);
   void SendBatch(std::shared_ptr<Batch> batch, absl::AnyInvocable<void(const absl::Status&)> end);
   void Break();
 
-  Network& network_;
+  FakeNetwork& network_;
   Fleet& fleet_;
   const Keyspace keyspace_{RedisConfig()};
   const Micros reconnect_delay_;

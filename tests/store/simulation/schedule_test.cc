@@ -50,7 +50,7 @@ class FleetSchedule : public testing::Test {
 
   const Valkey valkey_;
   std::mt19937_64 random_;
-  Network network_{valkey_, random_};
+  FakeNetwork network_{valkey_, random_};
   std::deque<Instance> fleet_;
 };
 
@@ -61,18 +61,18 @@ TEST_F(FleetSchedule, KeepsTheOldWindowAndThenGivesAShare) {
 }
 
 TEST_F(FleetSchedule, TellsTheStoreWhatAnOutageTookFromTheOldWindow) {
-  network_.SetState(Network::State::kKilled);
+  network_.SetState(FakeNetwork::State::kKilled);
   ASSERT_EQ(Passes(60), 60);
-  network_.SetState(Network::State::kUp);
+  network_.SetState(FakeNetwork::State::kUp);
   network_.RunFor(30s);
   EXPECT_EQ(Passes(300), 150);
 }
 
 TEST_F(FleetSchedule, OpensTheShortWindowInAnOutage) {
-  network_.SetState(Network::State::kKilled);
+  network_.SetState(FakeNetwork::State::kKilled);
   RunPastTheOldEnd();
   ASSERT_EQ(Passes(60), 60);
-  network_.SetState(Network::State::kUp);
+  network_.SetState(FakeNetwork::State::kUp);
   network_.RunFor(30s);
   EXPECT_EQ(Passes(300), 90);
 }
