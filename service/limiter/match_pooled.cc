@@ -204,6 +204,7 @@ absl::Status Matcher::MatchPooled(const Domain& domain,
       request.grant_name = grant->name;
       Charges& charges = batch.Add();
       Match(*grant, Purpose::kRelease, charges, ending);
+      charges.domain = &domain;
       // Those are reported below.
       charges.unreserved_meters.clear();
     } else {

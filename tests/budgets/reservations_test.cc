@@ -218,6 +218,7 @@ TEST_P(Reservations, FromEnvoyAreSettledByTheirMetadataAlone) {
     const std::string lease = answer.dynamic_metadata().fields().at("lease_id").string_value();
     Envoy({{{{"release", lease}}}, {{{"meter", "tokens"}}, 120}});
     Envoy({{{{"release", lease}, {"key", "k"}}}, {{{"meter", "tokens"}}, 500}});
+    Envoy({{{{"release", lease}}}});
     EXPECT_EQ(Remaining(kKey), 880);
     EXPECT_EQ(Remaining(""), 1000);
   }

@@ -69,7 +69,7 @@ bool LacksLease(const Decision& decision, size_t index) {
 int64_t LostAmounts(const Decision& settlement) {
   const Charges& charges = settlement.charges;
   // A release by name may lack what its rules count by. One by lease id may only be a second one.
-  if (charges.domain == nullptr) return std::ssize(charges.unreserved_meters);
+  if (!charges.caller) return std::ssize(charges.unreserved_meters);
   bool has_amount = false;
   for (size_t i = 0; i < settlement.size(); ++i) {
     if (settlement.rule(i).meter.empty()) continue;
