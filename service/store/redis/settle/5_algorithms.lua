@@ -359,7 +359,12 @@ local function term()
     if limit.count == 0 then b.full_at, b.marks = 0, '' end
   end
 
-  return function() return 0 end, begin, refund, has_ended
+  local function kept(b)
+    local _, cost = term_of(b)
+    return cost or 0
+  end
+
+  return kept, begin, refund, has_ended
 end
 
 local function arithmetic(algorithm, window)
