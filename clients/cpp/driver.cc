@@ -31,9 +31,11 @@ Call ToCall(const Json& fields) {
             .key = Garble(fields.value("key", "")),
             .ip = fields.value("ip", ""),
             .endpoint = Garble(fields.value("endpoint", "")),
-            .cost = fields.value("cost", 1U),
             .attributes = fields.value("attributes", Json::object()),
-            .peek = fields.value("peek", false)};
+            .peek = fields.value("peek", false),
+            .reserve = fields.value("reserve", Json::object()),
+            .all_limits = fields.value("all_limits", false)};
+  if (fields.contains("cost")) call.cost = fields["cost"].get<uint64_t>();
   for (auto& [name, value] : call.attributes) value = Garble(value);
   return call;
 }
@@ -44,6 +46,11 @@ template <typename Response>
 Json Balance(const absl::StatusOr<Response>& reply) {
   if (!reply.ok()) return Failure(reply.status());
   return {{"rule", reply->rule()}, {"remaining", reply->remaining()}};
+}
+
+void End(Lease& lease, const Json& command) {
+  for (const auto& [meter, amount] : command["amounts"].items()) lease.Record(meter, amount);
+  if (command["status"] != 0) lease.SetStatus(command["status"]);
 }
 
 class Driver {
@@ -59,10 +66,12 @@ class Driver {
     if (op == "refund_last") {
       return Balance(client_->Refund(call, command["amount"], "", decision_.response.charged_at()));
     }
+    if (op == "reserve") return Reserve(call, command);
     if (op == "pool") return Pool(call, command["workers"], command["each"]);
     if (op == "bench") return Bench(call, command["each"]);
     if (op == "connect") Connect(command);
     if (op == "hold") leases_.push_back(client_->Hold(decision_));
+    if (op == "record") End(leases_.back(), command);
     if (op == "release") leases_.pop_back();
     if (op == "lost") {
       std::latch lost(1);
@@ -88,7 +97,10 @@ class Driver {
     if (!decision.ok()) return Failure(decision.status());
     decision_ = *decision;
     const auto retry_after = decision_.retry_after().value_or(std::chrono::seconds(-1));
+    Json limits = Json::object();
+    for (const auto& limit : decision_.response.limits()) limits[limit.rule()] = limit.remaining();
     return {{"allowed", decision_.allowed()},
+            {"limits", limits},
             {"unreachable", decision_.unreachable},
             {"rule", decision_.response.rule()},
             {"remaining", decision_.response.remaining()},
@@ -103,6 +115,18 @@ class Driver {
     wait.wait_for(cancel_after);
     stop.request_stop();
     return Decided(wait.get());
+  }
+
+  // A destructor runs alike on every way out, so `throws` changes nothing.
+  Json Reserve(const Call& call, const Json& command) {
+    Decision decision;
+    absl::StatusOr<Lease> lease = client_->Reserve(call, &decision);
+    if (lease.ok()) {
+      End(*lease, command);
+    } else if (decision.response.verdict() != v1::VERDICT_REFUSE) {
+      return Failure(lease.status());
+    }
+    return Decided(decision);
   }
 
   Json Batch(const Json& fields) {

@@ -45,10 +45,14 @@ type Options struct {
 // Call is who calls what. The fields are those of ShouldRateLimitRequest, and may hold any bytes.
 type Call struct {
 	Domain, Key, IP, Endpoint string
-	// Cost is 1 if nil.
+	// Cost is the policy's price, or else 1, if nil.
 	Cost       *uint64
 	Attributes map[string]string
 	Peek       bool
+	// Reserve has the call's own estimates, by meter.
+	Reserve map[string]uint64
+	// AllLimits fills in the decision's Limits.
+	AllLimits bool
 }
 
 // Decision is the sidecar's answer or, if Unreachable, the one that OnUnreachable stands in.
@@ -182,7 +186,8 @@ func (call Call) request() *pb.ShouldRateLimitRequest {
 		attributes[valid(name)] = valid(value)
 	}
 	return &pb.ShouldRateLimitRequest{Domain: valid(call.Domain), Key: valid(call.Key), Ip: valid(call.IP),
-		Endpoint: valid(call.Endpoint), Cost: call.Cost, Attributes: attributes, Peek: call.Peek}
+		Endpoint: valid(call.Endpoint), Cost: call.Cost, Attributes: attributes, Peek: call.Peek,
+		Reserve: call.Reserve, AllLimits: call.AllLimits}
 }
 
 func isUnreachable(err error) bool {

@@ -2,6 +2,8 @@ package penstock
 
 import (
 	"context"
+	"maps"
+	"sync"
 	"time"
 
 	pb "penstock/gen/penstockv1"
@@ -9,17 +11,55 @@ import (
 
 const renewalsPerTerm = 3
 
-// Lease renews a decision's concurrency slots until it is released.
+// Lease renews a decision's slots and reservations until it is released. Goroutines may share it.
 type Lease struct {
+	// Decision is the answer that gave the lease.
+	Decision Decision
+
 	client       *Client
+	call         *Call
 	id           string
 	lost         chan struct{}
 	stopRenewing context.CancelFunc
+
+	mu      sync.Mutex
+	amounts map[string]uint64
+	status  uint32
 }
 
-// Hold starts renewing the decision's slots, if it has any: defer client.Hold(decision).Release().
+// RefusedError is the error of a Reserve that was refused.
+type RefusedError struct {
+	// Decision has the wait, and the headers and body for a 429.
+	Decision Decision
+}
+
+func (e *RefusedError) Error() string { return "penstock: refused: " + e.Decision.GetMessage() }
+
+// Reserve checks, waits out any delay, and holds the lease. Defer its Release. A refusal is a
+// *RefusedError.
+func (c *Client) Reserve(ctx context.Context, call Call) (*Lease, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// Abandoning this RPC could leave a lease that nobody releases.
+	decision, err := c.Check(context.WithoutCancel(ctx), call)
+	if err != nil {
+		return nil, err
+	}
+	if !decision.Allowed() {
+		return nil, &RefusedError{decision}
+	}
+	lease := c.HoldCall(decision, call)
+	if err := sleep(ctx, decision.Delay.AsDuration()); err != nil {
+		lease.Release()
+		return nil, err
+	}
+	return lease, nil
+}
+
+// Hold starts renewing the decision's lease, if it has one: defer client.Hold(decision).Release().
 func (c *Client) Hold(decision Decision) *Lease {
-	lease := &Lease{client: c, id: decision.GetLeaseId(), stopRenewing: func() {}}
+	lease := &Lease{Decision: decision, client: c, id: decision.GetLeaseId(), stopRenewing: func() {}}
 	if lease.id != "" {
 		ctx, cancel := context.WithCancel(context.Background())
 		lease.lost, lease.stopRenewing = make(chan struct{}), cancel
@@ -28,16 +68,58 @@ func (c *Client) Hold(decision Decision) *Lease {
 	return lease
 }
 
-// Lost is closed if a renewal finds that the slots have expired.
+// HoldCall is Hold for a lease that also reports what is recorded for meters that reserved nothing.
+func (c *Client) HoldCall(decision Decision, call Call) *Lease {
+	lease := c.Hold(decision)
+	lease.call = &call
+	return lease
+}
+
+// Lost is closed if a renewal finds that the lease has expired.
 func (l *Lease) Lost() <-chan struct{} { return l.lost }
 
-// Release frees the slots. Calling it again does no harm.
+// Record says what the call has used of a meter in all. Without it, the estimate stands.
+func (l *Lease) Record(meter string, amount uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.amounts == nil {
+		l.amounts = map[string]uint64{}
+	}
+	l.amounts[meter] = amount
+}
+
+// SetStatus says which HTTP status the call ended with. Without it, the call is counted.
+func (l *Lease) SetStatus(status int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.status = uint32(status)
+}
+
+// Release frees the slots, and settles the amounts and the status. Calling it again does no harm.
 func (l *Lease) Release() {
 	l.stopRenewing()
-	if l.id != "" {
-		// A slot that cannot be released expires.
-		_, _ = invoke(context.Background(), l.client, l.client.stub.Release, &pb.ReleaseRequest{LeaseId: l.id})
+	settlement, unreserved := l.ending()
+	for meter, amount := range unreserved {
+		_, _ = l.client.Report(context.Background(), *l.call, amount, meter)
 	}
+	if l.id != "" {
+		// A lease that cannot be settled expires.
+		_, _ = invoke(context.Background(), l.client, l.client.stub.Settle, settlement)
+	}
+}
+
+// ending gives the amounts to report only once, because a report cannot be repeated safely.
+func (l *Lease) ending() (*pb.SettleRequest, map[string]uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	unreserved := map[string]uint64{}
+	for meter, amount := range l.amounts {
+		if _, reserved := l.Decision.GetReserved()[meter]; l.call != nil && !reserved {
+			unreserved[meter] = amount
+			delete(l.amounts, meter)
+		}
+	}
+	return &pb.SettleRequest{LeaseId: l.id, Amounts: maps.Clone(l.amounts), Status: l.status}, unreserved
 }
 
 func (l *Lease) renew(ctx context.Context, term time.Duration) {

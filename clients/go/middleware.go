@@ -10,7 +10,8 @@ import (
 	"strings"
 )
 
-// Middleware checks each request, and answers the refused ones itself.
+// Middleware checks each request, and answers the refused ones itself. It settles each lease with
+// the response's status.
 type Middleware struct {
 	Client *Client
 	// Domain is optional where the sidecar has only one.
@@ -50,13 +51,35 @@ func (m Middleware) Wrap(next http.Handler) http.Handler {
 			refuse(w, decision)
 			return
 		}
-		defer m.Client.Hold(decision).Release()
+		lease := m.Client.HoldCall(decision, call)
+		defer lease.Release()
 		if delay := decision.Delay.AsDuration(); delay > 0 && sleep(r.Context(), delay) != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
-		next.ServeHTTP(w, r)
+		r = r.WithContext(context.WithValue(r.Context(), leaseKey{}, lease))
+		if !decision.WantsStatus {
+			next.ServeHTTP(w, r)
+			return
+		}
+		watched := &statusWriter{ResponseWriter: w, lease: lease}
+		next.ServeHTTP(watched, r)
+		// Silence means 200, unless the handler gave up on a client that had gone.
+		if r.Context().Err() == nil {
+			watched.note(http.StatusOK)
+		}
 	})
+}
+
+type leaseKey struct{}
+
+// LeaseFrom returns the lease of the request that has ctx, for its handler to record amounts on.
+// An exempt request's does nothing.
+func LeaseFrom(ctx context.Context) *Lease {
+	if lease, ok := ctx.Value(leaseKey{}).(*Lease); ok {
+		return lease
+	}
+	return &Lease{stopRenewing: func() {}}
 }
 
 func refuse(w http.ResponseWriter, decision Decision) {

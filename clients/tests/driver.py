@@ -7,13 +7,19 @@ report, refund | call, amount, meter                     | rule, remaining
 refund_last    | call, amount                            | The same, for the last decision
 batch          | calls                                   | verdicts
 hold           |                                         | Pushes a lease on the last decision
+record         | amounts, status                         | Tells the top lease how its call ended
+reserve        | call, amounts, status, throws           | The decision, after a whole scope
 release, lost  |                                         | Pops the top lease; awaits its loss
 pool           | call, workers, each                     | times at which the waits returned
 bench          | call, each                              | per_second, of sequential checks
 serve          | domain, key_header, path, express_mount | port of an app behind the middleware
 
 Times are in seconds. A failure is {"error": gRPC code}, with 11 for a call that can never fit.
-The app reads the request's body and answers "ok". It exempts the path /exempt.
+A decision's `limits` are what remains, by rule.
+
+The app reads the request's body and answers "ok", with the status in X-Status. Before that it
+records X-Tokens on the meter `tokens`, and crashes if there is an X-Crash. It exempts the path
+/exempt, and vouches for the plan in X-Plan.
 """
 
 import json
@@ -53,6 +59,8 @@ class Driver:
     def send(self, **command):
         if command["op"] == "wait":
             command.setdefault("cancel_after", PATIENCE // 2)
+        if command["op"] in ("record", "reserve"):
+            command = {"amounts": {}, "status": 0, "throws": False} | command
         print(json.dumps(command), file=self._process.stdin, flush=True)
 
     def receive(self):

@@ -171,3 +171,91 @@ a batch is decided in order:
   call: {endpoint: GET /two}
   steps:
     - {op: batch, calls: [{}, {cost: 2}, {}, {}], expect: {verdicts: [true, false, true, false]}}
+
+all_limits gives every limit:
+  call: {endpoint: /plan}
+  steps:
+    - {op: check, expect: {limits: {}}}
+    - {op: check, call: {all_limits: true}, expect: {limits: {requests: 8, credits: 98}}}
+    - {op: check, call: {all_limits: true, peek: true}, expect: {limits: {requests: 8, credits: 98}}}
+
+trusted attributes choose the plan and the workspace:
+  call: {endpoint: /plan, all_limits: true, attributes: {plan: pro, workspace: <id>}}
+  steps:
+    - {op: check, expect: {limits: {requests: 49, credits: 499}}}
+    - {op: wait, call: {key: other<id>}, expect: {limits: {requests: 49, credits: 498}}}
+
+a trusted billing anchor ends the month:
+  call: {endpoint: /monthly, attributes: {billing_anchor: <in 1000 s>}}
+  steps:
+    - {op: check, expect: {allowed: true}}
+    - {op: check, expect: {allowed: false, retry_after: [800, 1000]}}
+
+a scope settles its amounts on every way out:
+  call: {endpoint: /budget, all_limits: true}
+  steps:
+    - {op: reserve, amounts: {tokens: 100, cents: 3}, expect: {limits: {input: 600, money: 4990}}}
+    - {op: reserve, amounts: {tokens: 50}, throws: true, expect: {limits: {input: 500, money: 4987}}}
+    - {op: reserve, amounts: {tokens: 0}, expect: {limits: {input: 450, money: 4977}}}
+    - {op: check, call: {peek: true}, expect: {limits: {input: 850, money: 4977}}}
+
+an estimate stands if nothing is recorded, and a refusal opens no scope:
+  call: {endpoint: /budget}
+  steps:
+    - {op: reserve, expect: {allowed: true, remaining: 600}}
+    - {op: reserve, throws: true, expect: {allowed: true, remaining: 200}}
+    - {op: reserve, amounts: {tokens: 0}, expect: {allowed: false, rule: input}}
+    - {op: reserve, call: {reserve: {tokens: 150}}, expect: {allowed: true, remaining: 50}}
+
+a reservation is renewed past its term, and settled once:
+  call: {endpoint: /short-budget}
+  steps:
+    - {op: check, expect: {remaining: 600}}
+    - {op: hold}
+    - {op: record, amounts: {tokens: 7}}
+    - {op: hold}
+    - {op: sleep, seconds: 4.5}
+    - {op: record, amounts: {tokens: 20}}
+    - {op: record, amounts: {tokens: 100}}
+    - {op: release}
+    - {op: release}
+    - {op: check, call: {peek: true}, expect: {remaining: 900}}
+
+a scope settles its status:
+  call: {endpoint: /login}
+  steps:
+    - {op: reserve, status: 401, expect: {remaining: 2}}
+    - {op: reserve, status: 500, expect: {remaining: 1}}
+    - {op: reserve, status: 200, expect: {remaining: 1}}
+    - {op: reserve, status: 401, throws: true, expect: {remaining: 2}}
+    - {op: reserve, throws: true, expect: {remaining: 1}}
+    - {op: reserve, expect: {remaining: 0}}
+    - {op: reserve, status: 200, expect: {allowed: false}}
+
+a scope frees its slot, even with an amount for an unknown meter:
+  call: {endpoint: /slot}
+  steps: [{op: reserve, amounts: {nothing: 1}, repeat: 2, expect: {allowed: true}}]
+
+reserve waits out a delay:
+  call: {endpoint: /queue}
+  steps:
+    - {op: check, expect: {allowed: true}}
+    - {op: reserve, expect: {allowed: true, elapsed: 1}}
+
+reserve follows the policy when the sidecar is down:
+  sidecar: down
+  policy: allow
+  steps: [{op: reserve, amounts: {tokens: 1}, status: 200, expect: {unreachable: true}}]
+
+the policy prices a call that gives no cost:
+  call: {endpoint: /priced}
+  steps:
+    - {op: check, expect: {remaining: 95}}
+    - {op: check, call: {cost: 1}, expect: {remaining: 94}}
+    - {op: wait, expect: {remaining: 89}}
+
+a scope reports an amount that had no estimate:
+  call: {endpoint: /chat}
+  steps:
+    - {op: reserve, amounts: {tokens: 30}, throws: true, expect: {allowed: true}}
+    - {op: check, call: {peek: true}, expect: {remaining: 70}}

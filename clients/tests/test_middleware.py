@@ -4,6 +4,7 @@ import http.client
 import json
 import socket
 import time
+from pathlib import Path
 
 import pytest
 
@@ -173,3 +174,74 @@ def test_follows_the_policy_when_the_sidecar_is_down(driver, dead_target, policy
 
 def test_a_wrong_domain_does_not_fail_open(driver, sidecar):
     assert App(driver, sidecar, "allow", domain="nowhere").ask("GET /two").status == 500
+
+
+def left(driver, key, endpoint):
+    call = {"key": key, "endpoint": endpoint, "peek": True}
+    return driver.run(op="check", call=call)["remaining"]
+
+
+SETTLED = 'penstock_operations_total{operation="release"}'
+
+
+@pytest.fixture
+def own_sidecar():
+    """A server that no other test uses, so that its settlements can be counted."""
+    with harness.Server(Path("clients/tests/policy.yaml"), dashboard="off") as server:
+        yield server
+
+
+def test_settles_with_the_status_of_the_response(driver, own_sidecar, key, bearer):
+    app = App(driver, own_sidecar.grpc)
+    steps = [(401, 2), (404, 2), (401, 1), (200, 3), (401, 2)]
+    for count, (status, expected) in enumerate(steps, 1):
+        assert app.ask("POST /login", bearer, f"X-Status: {status}").status == status
+        harness.wait_until(lambda count=count: own_sidecar.metrics()[SETTLED] == count)
+        assert left(driver, key, "/login") == expected, count
+
+
+@pytest.mark.parametrize("ending", ["X-Crash: yes", "Content-Length: 1"])
+def test_a_crash_or_a_hang_up_is_no_success(driver, own_sidecar, key, bearer, ending):
+    with App(driver, own_sidecar.grpc).send("POST /login", bearer, ending):
+        harness.wait_until(lambda: left(driver, key, "/login") == 2)
+        if "Crash" in ending:
+            harness.wait_until(lambda: own_sidecar.metrics()[SETTLED] == 1)
+    harness.wait_until(lambda: own_sidecar.metrics()[SETTLED] == 1)
+    assert left(driver, key, "/login") == 2
+
+
+def test_a_handler_records_amounts(app, driver, key, bearer):
+    assert app.ask("POST /budget", bearer, "X-Tokens: 30").status == 200
+    harness.wait_until(lambda: left(driver, key, "/budget") == 970)
+    assert app.ask("POST /chat", bearer, "X-Tokens: 30").status == 200
+    harness.wait_until(lambda: left(driver, key, "/chat") == 70)
+    for path in ("/exempt", "/two"):
+        assert app.ask(f"GET {path}", bearer, "X-Tokens: 30").status == 200
+
+
+def test_describe_can_vouch_for_a_plan(app, bearer):
+    assert remaining(app.ask("GET /plan", bearer, "X-Plan: pro")) == 49
+
+
+STYLES = """
+domain: api
+headers: [ietf, openai, anthropic]
+refusal_headers: {Access-Control-Allow-Origin: "*"}
+rules:
+  - {name: year, per: [key], limit: 1/year}
+  - {name: month, per: [key], limit: 5/month}
+"""
+
+
+def test_passes_on_every_style_of_header(driver, bearer):
+    with harness.Server(STYLES, http="off", dashboard="off") as server:
+        app = App(driver, server.grpc)
+        allowed, refused = (app.ask("GET /", bearer).headers for _ in range(2))
+    for headers in (allowed, refused):
+        assert '"year";r=0' in headers["RateLimit"] and '"month";r=4' in headers["RateLimit"]
+        assert '"month";q=5' in headers["RateLimit-Policy"]
+        assert headers["x-ratelimit-remaining-requests"] == "0"
+        assert headers["anthropic-ratelimit-requests-limit"] == "1"
+        assert "X-RateLimit-Limit" not in headers
+    assert "Access-Control-Allow-Origin" not in allowed
+    assert refused["Access-Control-Allow-Origin"] == "*"

@@ -24,6 +24,7 @@ def to_command(step, defaults, key):
     command = step | {"call": {"key": key} | defaults | step.get("call", {})}
     command["calls"] = [command["call"] | call for call in step.get("calls", [])]
     text = json.dumps(command).replace("<id>", key).replace("<unique>", uuid.uuid4().hex)
+    text = text.replace("<in 1000 s>", str(int(time.time()) + 1000))
     return json.loads(text.replace("<5MB>", "k" * 5_000_000))
 
 

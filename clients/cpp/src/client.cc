@@ -61,8 +61,10 @@ Request CallerFields(const Call& call) {
 
 v1::ShouldRateLimitRequest ToRequest(const Call& call, bool peek) {
   auto request = CallerFields<v1::ShouldRateLimitRequest>(call);
-  request.set_cost(call.cost);
+  if (call.cost.given()) request.set_cost(call.cost);
   request.set_peek(peek);
+  request.mutable_reserve()->insert(call.reserve.begin(), call.reserve.end());
+  request.set_all_limits(call.all_limits);
   return request;
 }
 
@@ -139,25 +141,34 @@ class Connection {
 
 class Lease::Renewal {
  public:
-  Renewal(std::shared_ptr<Connection> connection, const v1::ShouldRateLimitResponse& response)
+  Renewal(std::shared_ptr<Connection> connection, const v1::ShouldRateLimitResponse& response,
+          std::optional<Call> call)
       : connection_(std::move(connection)),
         lease_id_(response.lease_id()),
-        thread_([this, term = ToChrono(response.lease_ttl())](const std::stop_token& done) {
-          Renew(term, done);
-        }) {}
+        reserved_(response.reserved()),
+        call_(std::move(call)) {
+    if (lease_id_.empty()) return;
+    thread_ = std::jthread([this, term = ToChrono(response.lease_ttl())](
+                               const std::stop_token& done) { Renew(term, done); });
+  }
 
   ~Renewal() {
     thread_.request_stop();
-    if (keep_) return;
-    v1::ReleaseRequest request;
-    request.set_lease_id(lease_id_);
-    // A slot that cannot be released expires.
-    connection_->Invoke(&Stub::Release, request).IgnoreError();
+    for (const auto& [meter, amount] : settlement_.amounts()) {
+      if (!call_ || reserved_.contains(meter)) continue;
+      connection_->Invoke(&Stub::Report, AmountRequest<v1::ReportRequest>(*call_, amount, meter))
+          .IgnoreError();
+    }
+    if (keep_ || lease_id_.empty()) return;
+    settlement_.set_lease_id(lease_id_);
+    // A lease that cannot be settled expires.
+    connection_->Invoke(&Stub::Settle, settlement_).IgnoreError();
   }
 
-  // Leaves the slots to another Hold, or to expire.
+  // Leaves the lease to another Hold, or to expire.
   void Keep() { keep_ = true; }
   std::stop_token lost() const { return lost_.get_token(); }
+  v1::SettleRequest& settlement() { return settlement_; }
 
  private:
   void Renew(Seconds term, const std::stop_token& done) {
@@ -173,6 +184,9 @@ class Lease::Renewal {
 
   const std::shared_ptr<Connection> connection_;
   const std::string lease_id_;
+  const google::protobuf::Map<std::string, uint64_t> reserved_;
+  const std::optional<Call> call_;
+  v1::SettleRequest settlement_;
   std::stop_source lost_;
   bool keep_ = false;
   std::jthread thread_;
@@ -184,6 +198,14 @@ Lease& Lease::operator=(Lease&&) noexcept = default;
 Lease::~Lease() = default;
 
 std::stop_token Lease::lost() const { return renewal_ ? renewal_->lost() : std::stop_token(); }
+
+void Lease::Record(const std::string& meter, uint64_t amount) {
+  if (renewal_) (*renewal_->settlement().mutable_amounts())[meter] = amount;
+}
+
+void Lease::SetStatus(uint32_t status) {
+  if (renewal_) renewal_->settlement().set_status(status);
+}
 
 Client::Client(const std::string& target, OnUnreachable on_unreachable, const Options& options)
     : on_unreachable_(on_unreachable),
@@ -218,9 +240,25 @@ absl::StatusOr<Decision> Client::Wait(const Call& call, const std::stop_token& s
   }
 }
 
+absl::StatusOr<Lease> Client::Reserve(const Call& call, Decision* decision,
+                                      const std::stop_token& stop) {
+  if (stop.stop_requested()) return Cancelled();
+  const absl::StatusOr<Decision> answer = Check(call);
+  if (!answer.ok()) return answer.status();
+  if (decision != nullptr) *decision = *answer;
+  if (!answer->allowed()) return absl::ResourceExhaustedError(answer->response.message());
+  Lease lease = Hold(*answer, call);
+  if (!Sleep(answer->delay(), stop)) return Cancelled();
+  return lease;
+}
+
 Lease Client::Hold(const Decision& decision) {
   if (decision.response.lease_id().empty()) return Lease(nullptr);
-  return Lease(std::make_unique<Lease::Renewal>(connection_, decision.response));
+  return Lease(std::make_unique<Lease::Renewal>(connection_, decision.response, std::nullopt));
+}
+
+Lease Client::Hold(const Decision& decision, const Call& call) {
+  return Lease(std::make_unique<Lease::Renewal>(connection_, decision.response, call));
 }
 
 absl::StatusOr<std::vector<Decision>> Client::Batch(std::span<const Call> calls) {

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -28,7 +30,9 @@ type command struct {
 	CancelAfter                                 float64 `json:"cancel_after"`
 	Timeout                                     float64
 	Amount                                      uint64
-	Workers, Each                               int
+	Amounts                                     map[string]uint64
+	Workers, Each, Status                       int
+	Throws                                      bool
 	Call                                        penstock.Call
 	Calls                                       []penstock.Call
 }
@@ -58,8 +62,62 @@ func decided(d penstock.Decision, err error) (reply, error) {
 	if d.GetRetryAfter() != nil {
 		retryAfter = d.RetryAfter.AsDuration().Seconds()
 	}
-	return reply{"allowed": d.Allowed(), "unreachable": d.Unreachable, "rule": d.GetRule(),
+	limits := map[string]int64{}
+	for _, limit := range d.GetLimits() {
+		limits[limit.Rule] = limit.Remaining
+	}
+	return reply{"limits": limits, "allowed": d.Allowed(), "unreachable": d.Unreachable, "rule": d.GetRule(),
 		"remaining": d.GetRemaining(), "delay": d.GetDelay().AsDuration().Seconds(), "retry_after": retryAfter}, err
+}
+
+func end(lease *penstock.Lease, c command) {
+	for meter, amount := range c.Amounts {
+		lease.Record(meter, amount)
+	}
+	if c.Status != 0 {
+		lease.SetStatus(c.Status)
+	}
+	if c.Throws {
+		panic("the call fails")
+	}
+}
+
+func reserve(ctx context.Context, c command) (result reply, err error) {
+	defer func() { recover() }()
+	lease, err := client.Reserve(ctx, c.Call)
+	if refusal, ok := errors.AsType[*penstock.RefusedError](err); ok {
+		return decided(refusal.Decision, nil)
+	} else if err != nil {
+		return nil, err
+	}
+	defer lease.Release()
+	result, err = decided(lease.Decision, nil)
+	end(lease, c)
+	return result, err
+}
+
+func app(w http.ResponseWriter, r *http.Request) {
+	if _, err := io.Copy(io.Discard, r.Body); err != nil {
+		return
+	}
+	if tokens, err := strconv.ParseUint(r.Header.Get("X-Tokens"), 10, 64); err == nil {
+		penstock.LeaseFrom(r.Context()).Record("tokens", tokens)
+	}
+	if r.Header.Get("X-Crash") != "" {
+		panic(http.ErrAbortHandler)
+	}
+	if status, err := strconv.Atoi(r.Header.Get("X-Status")); err == nil {
+		w.WriteHeader(status)
+	}
+	io.WriteString(w, "ok")
+	w.(http.Flusher).Flush()
+}
+
+func describe(r *http.Request, call *penstock.Call) bool {
+	if plan := r.Header.Get("X-Plan"); plan != "" {
+		call.Attributes = map[string]string{"plan": plan}
+	}
+	return r.URL.Path != "/exempt"
 }
 
 func pool(c command) (reply, error) {
@@ -86,12 +144,8 @@ func serve(c command) (reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	limits := penstock.Middleware{Client: client, Domain: c.Domain, KeyHeader: c.KeyHeader,
-		Describe: func(r *http.Request, _ *penstock.Call) bool { return r.URL.Path != "/exempt" }}
-	go http.Serve(listener, limits.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		io.Copy(io.Discard, r.Body)
-		io.WriteString(w, "ok")
-	})))
+	limits := penstock.Middleware{Client: client, Domain: c.Domain, KeyHeader: c.KeyHeader, Describe: describe}
+	go http.Serve(listener, limits.Wrap(http.HandlerFunc(app)))
 	if tcp, ok := listener.Addr().(*net.TCPAddr); ok {
 		return reply{"port": tcp.Port}, nil
 	}
@@ -128,6 +182,10 @@ func run(ctx context.Context, c command) (_ reply, err error) {
 	case "refund_last":
 		r, err := client.RefundCharge(ctx, c.Call, c.Amount, "", decision)
 		return reply{"rule": r.GetRule(), "remaining": r.GetRemaining()}, err
+	case "reserve":
+		return reserve(ctx, c)
+	case "record":
+		end(leases[len(leases)-1], c)
 	case "hold":
 		leases = append(leases, client.Hold(decision))
 	case "release":
@@ -151,8 +209,12 @@ func run(ctx context.Context, c command) (_ reply, err error) {
 
 func main() {
 	for in := json.NewDecoder(os.Stdin); in.More(); {
+		var line json.RawMessage
+		if err := in.Decode(&line); err != nil {
+			log.Fatal(err)
+		}
 		var c command
-		if err := in.Decode(&c); err != nil {
+		if err := json.Unmarshal(bytes.ReplaceAll(line, []byte("all_limits"), []byte("AllLimits")), &c); err != nil {
 			log.Fatal(err)
 		}
 		garble(&c.Call)

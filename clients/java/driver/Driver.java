@@ -1,6 +1,7 @@
 import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
+import com.google.gson.annotations.SerializedName;
 import io.grpc.Status;
 import io.grpc.TlsChannelCredentials;
 import java.io.BufferedReader;
@@ -16,12 +17,15 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.FutureTask;
+import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import penstock.client.Client;
 import penstock.client.Decision;
 import penstock.client.Lease;
 import penstock.client.NeverFitsException;
 import penstock.client.OnUnreachable;
+import penstock.client.RefusedException;
+import penstock.v1.LimitStatus;
 import penstock.v1.RefundRequest;
 import penstock.v1.ReportRequest;
 import penstock.v1.ShouldRateLimitRequest;
@@ -30,21 +34,28 @@ import penstock.v1.ShouldRateLimitRequest;
 public final class Driver {
   static final class Call {
     String domain = "", key = "", ip = "", endpoint = "";
-    long cost = 1;
+    Long cost;
     Map<String, String> attributes = Map.of();
-    boolean peek;
+    Map<String, Long> reserve = Map.of();
+    boolean peek, allLimits;
 
     ShouldRateLimitRequest request() {
       var call = ShouldRateLimitRequest.newBuilder().setDomain(domain).setKey(key).setIp(ip);
-      call.setEndpoint(endpoint).setCost(cost).putAllAttributes(attributes).setPeek(peek);
-      return call.build();
+      if (cost != null) call.setCost(cost);
+      call.setEndpoint(endpoint).putAllAttributes(attributes).setPeek(peek);
+      return call.putAllReserve(reserve).setAllLimits(allLimits).build();
     }
   }
 
   static final class Command {
     String op, target, policy, meter, ca;
     double timeout, cancelAfter;
-    int amount, workers, each;
+    int amount, workers, each, status;
+    Map<String, Long> amounts;
+
+    @SerializedName("throws")
+    boolean fails;
+
     Call call = new Call();
     List<Call> calls;
   }
@@ -61,13 +72,33 @@ public final class Driver {
 
   private static Object decided(Decision result) {
     decision = result;
+    var byRule = Collectors.toMap(LimitStatus::getRule, LimitStatus::getRemaining);
     return Map.of(
+        "limits", result.response().getLimitsList().stream().collect(byRule),
         "allowed", result.allowed(),
         "unreachable", result.unreachable(),
         "rule", result.response().getRule(),
         "remaining", result.response().getRemaining(),
         "delay", result.delay().toNanos() / 1e9,
         "retry_after", result.retryAfter().map(pause -> pause.toNanos() / 1e9).orElse(-1.0));
+  }
+
+  private static void end(Lease lease, Command c) {
+    c.amounts.forEach(lease::record);
+    if (c.status != 0) lease.setStatus(c.status);
+    if (c.fails) throw new ArithmeticException("the call fails");
+  }
+
+  private static Object reserve(Command c) throws InterruptedException {
+    try (Lease lease = client.reserve(c.call.request())) {
+      decision = lease.decision();
+      end(lease, c);
+    } catch (RefusedException refusal) {
+      decision = refusal.decision();
+    } catch (ArithmeticException expected) {
+      // The scope has ended all the same.
+    }
+    return decided(decision);
   }
 
   private static Decision waitFor(ShouldRateLimitRequest call, double cancelAfter) throws Exception {
@@ -131,6 +162,10 @@ public final class Driver {
         var reply = client.refund(request.setAmount(c.amount).build(), decision);
         return Map.of("rule", reply.getRule(), "remaining", reply.getRemaining());
       }
+      case "reserve" -> {
+        return reserve(c);
+      }
+      case "record" -> end(leases.peek(), c);
       case "hold" -> leases.push(client.hold(decision));
       case "release" -> leases.pop().close();
       case "lost" -> leases.peek().lost().toCompletableFuture().join();

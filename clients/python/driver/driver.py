@@ -7,12 +7,13 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, suppress
+from dataclasses import replace
 
 import grpc
 import penstock
 import uvicorn
-from penstock.asgi import RateLimitMiddleware
+from penstock.asgi import RateLimitMiddleware, lease_of
 
 
 def to_call(fields):
@@ -29,7 +30,17 @@ def summary(result):
         "unreachable": result.unreachable,
         "delay": result.delay,
         "retry_after": -1 if result.retry_after is None else result.retry_after,
+        "limits": {limit.rule: limit.remaining for limit in result.response.limits},
     }
+
+
+def end(lease, command):
+    for meter, amount in command["amounts"].items():
+        lease.record(meter, amount)
+    if command["status"]:
+        lease.set_status(command["status"])
+    if command["throws"]:
+        raise ZeroDivisionError
 
 
 class Blocking:
@@ -47,6 +58,11 @@ class Blocking:
             return self.client.wait(call, cancel=cancel)
         finally:
             timer.cancel()
+
+    async def reserve(self, call, command):
+        with suppress(ZeroDivisionError), self.client.reserve(call) as lease:
+            end(lease, command)
+        return lease.decision
 
     async def hold(self, decision):
         scope = ExitStack()
@@ -76,6 +92,12 @@ class Async:
     async def wait(self, call, cancel_after):
         return await asyncio.wait_for(self.client.wait(call), cancel_after)
 
+    async def reserve(self, call, command):
+        with suppress(ZeroDivisionError):
+            async with self.client.reserve(call) as lease:
+                end(lease, command)
+        return lease.decision
+
     async def hold(self, decision):
         scope = AsyncExitStack()
         self.leases.append((scope, await scope.enter_async_context(self.client.hold(decision))))
@@ -94,10 +116,23 @@ class Async:
 
 
 async def app(scope, receive, send):
-    while (await receive()).get("more_body"):
+    while (message := await receive()).get("more_body"):
         pass
-    await send({"type": "http.response.start", "status": 200})
+    if message["type"] == "http.disconnect":
+        return
+    headers = dict(scope["headers"])
+    if b"x-tokens" in headers:
+        lease_of(scope).record("tokens", int(headers[b"x-tokens"]))
+    if b"x-crash" in headers:
+        raise RuntimeError("the app crashes")
+    await send({"type": "http.response.start", "status": int(headers.get(b"x-status", 200))})
     await send({"type": "http.response.body", "body": b"ok"})
+
+
+def describe(scope, call):
+    if plan := dict(scope["headers"]).get(b"x-plan"):
+        return replace(call, attributes={"plan": plan.decode()})
+    return None if scope["path"] == "/exempt" else call
 
 
 def serve(client, command):
@@ -108,7 +143,7 @@ def serve(client, command):
     limited = RateLimitMiddleware(
         app,
         client,
-        describe=lambda scope, call: None if scope["path"] == "/exempt" else call,
+        describe=describe,
         **{name: command[name] for name in ("domain", "key_header") if name in command},
     )
     config = uvicorn.Config(limited, lifespan="off", proxy_headers=False, log_level="warning")
@@ -144,6 +179,10 @@ class Driver:
             case "refund_last":
                 amount, charge = command["amount"], self.decision
                 return summary(await self.api.ask("refund", call, amount, charge=charge))
+            case "reserve":
+                return summary(await self.api.reserve(call, command))
+            case "record":
+                end(self.api.leases[-1][1], command)
             case "hold":
                 await self.api.hold(self.decision)
             case "release" | "lost":
@@ -167,6 +206,8 @@ async def main():
             reply = await driver.run(json.loads(line))
         except grpc.RpcError as error:
             reply = {"error": error.code().value[0]}
+        except penstock.Refused as refusal:
+            reply = summary(refusal.decision)
         except penstock.NeverFits:
             reply = {"error": 11}
         except (penstock.WaitCancelled, TimeoutError):

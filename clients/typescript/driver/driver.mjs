@@ -10,7 +10,7 @@ import { createInterface } from "node:readline";
 
 import { ChannelCredentials } from "@grpc/grpc-js";
 import express from "express";
-import { Client, NeverFitsError, rateLimit } from "penstock-client";
+import { Client, leaseOf, NeverFitsError, rateLimit, RefusedError } from "penstock-client";
 
 let client, decision;
 const leases = [];
@@ -22,7 +22,29 @@ function decided(result) {
   decision = result;
   const { allowed, unreachable, delayMs, retryAfterMs = -1000, response } = decision;
   const times = { delay: delayMs / 1000, retry_after: retryAfterMs / 1000 };
-  return { allowed, unreachable, ...times, ...balance(response) };
+  const limits = Object.fromEntries(response.limits.map((l) => [l.rule, Number(l.remaining)]));
+  return { allowed, unreachable, limits, ...times, ...balance(response) };
+}
+
+function end(lease, { amounts, status, throws }) {
+  for (const [meter, amount] of Object.entries(amounts)) lease.record(meter, amount);
+  if (status) lease.setStatus(status);
+  if (throws) throw new EvalError("the call fails");
+}
+
+function app(request, response) {
+  const { "x-tokens": tokens, "x-crash": crash, "x-status": status = 200 } = request.headers;
+  request.resume().on("end", () => {
+    if (tokens) leaseOf(request)?.record("tokens", Number(tokens));
+    if (crash) return response.destroy();
+    response.statusCode = Number(status);
+    response.end("ok");
+  });
+}
+
+function describe({ url, headers: { "x-plan": plan } }, call) {
+  if (plan) return { ...call, attributes: { plan } };
+  return url === "/exempt" ? null : call;
 }
 
 const commands = {
@@ -38,6 +60,19 @@ const commands = {
   report: async ({ call, amount, meter }) => balance(await client.report(call, amount, meter)),
   refund: async ({ call, amount, meter }) => balance(await client.refund(call, amount, meter)),
   refund_last: async ({ call, amount }) => balance(await client.refund(call, amount, "", decision)),
+  async reserve(command) {
+    let reply;
+    try {
+      await using lease = await client.reserve(command.call);
+      reply = decided(lease.decision);
+      end(lease, command);
+    } catch (error) {
+      if (error instanceof RefusedError) return decided(error.decision);
+      if (!(error instanceof EvalError)) throw error;
+    }
+    return reply;
+  },
+  record: (command) => end(leases.at(-1), command),
   hold: () => void leases.push(client.hold(decision)),
   release: () => leases.pop()[Symbol.asyncDispose](),
   async lost() {
@@ -58,9 +93,7 @@ const commands = {
     return { per_second: each / secondsSince(start) };
   },
   async serve({ domain, key_header: keyHeader, path, express_mount }) {
-    const describe = (request, call) => (request.url === "/exempt" ? null : call);
     const limit = rateLimit(client, { domain, keyHeader, describe });
-    const app = (request, response) => void request.resume().on("end", () => response.end("ok"));
     const server = createServer(
       express_mount
         ? express().use(express_mount, limit, app)
@@ -72,7 +105,7 @@ const commands = {
 };
 
 for await (const line of createInterface(stdin)) {
-  const command = JSON.parse(line.replaceAll("<bad>", "\\ud800"));
+  const command = JSON.parse(line.replaceAll("<bad>", "\\ud800").replace("all_limits", "allLimits"));
   let reply;
   try {
     reply = (await commands[command.op](command)) ?? {};

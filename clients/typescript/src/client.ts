@@ -1,12 +1,13 @@
-import { create } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
 
 import { Connection, isUnreachable } from "./connection.js";
-import { type Call, Decision, NeverFitsError } from "./decision.js";
+import { type Call, Decision, NeverFitsError, RefusedError } from "./decision.js";
 import {
   RateLimiter,
   type RefundResponse,
   type ReportResponse,
+  type ShouldRateLimitRequestSchema,
   ShouldRateLimitResponseSchema,
   Verdict,
 } from "./gen/penstock/v1/rate_limiter_pb.js";
@@ -69,20 +70,27 @@ export class Client implements Disposable {
         backoffMs = Math.min(2 * backoffMs, LAST_BACKOFF_MS);
       }
     }
-    const lease = this.hold(decision);
-    try {
-      await sleep(decision.delayMs, signal);
-    } catch (error) {
-      await lease.release();
-      throw error;
-    }
-    lease.stopRenewing();
+    (await this.#holdThroughDelay(decision, call, signal)).stopRenewing();
     return decision;
   }
 
-  /** Starts renewing the decision's concurrency slots, if it has any. */
-  hold(decision: Decision): Lease {
-    return new Lease(this.#connection, decision);
+  /**
+   * Checks, waits out any delay, and gives the lease, for `await using`. Rejects with RefusedError
+   * or the signal's reason.
+   */
+  async reserve(call: Call, { signal }: { signal?: AbortSignal } = {}): Promise<Lease> {
+    signal?.throwIfAborted();
+    const decision = await this.check(call);
+    if (!decision.allowed) throw new RefusedError(decision);
+    return this.#holdThroughDelay(decision, call, signal);
+  }
+
+  /**
+   * Starts renewing the decision's lease, if it has one. Given the call, the lease also reports
+   * what is recorded for meters that reserved nothing.
+   */
+  hold(decision: Decision, call?: Call): Lease {
+    return new Lease(this.#connection, decision, call);
   }
 
   /** Decides up to 1,000 independent calls in one round trip. */
@@ -123,6 +131,17 @@ export class Client implements Disposable {
     this.close();
   }
 
+  async #holdThroughDelay(decision: Decision, call: Call, signal?: AbortSignal): Promise<Lease> {
+    const lease = this.hold(decision, call);
+    try {
+      await sleep(decision.delayMs, signal);
+    } catch (error) {
+      await lease.release();
+      throw error;
+    }
+    return lease;
+  }
+
   async #ask(call: Call): Promise<Decision> {
     const method = RateLimiter.method.shouldRateLimit;
     return new Decision(await this.#connection.invoke(method, toRequest(call)));
@@ -143,8 +162,10 @@ export class Client implements Disposable {
   }
 }
 
-function toRequest(call: Call): Omit<Call, "cost"> & { cost: bigint } {
-  return { ...call, cost: BigInt(call.cost ?? 1) };
+function toRequest(call: Call): MessageInitShape<typeof ShouldRateLimitRequestSchema> {
+  const estimates = Object.entries(call.reserve ?? {});
+  const reserve = Object.fromEntries(estimates.map(([meter, units]) => [meter, BigInt(units)]));
+  return { ...call, cost: call.cost == null ? undefined : BigInt(call.cost), reserve };
 }
 
 /** Returns the wait that a decision asks for, or throws NeverFitsError. */

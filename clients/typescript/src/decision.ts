@@ -11,6 +11,8 @@ export interface Call {
   cost?: number | bigint;
   attributes?: Record<string, string>;
   peek?: boolean;
+  reserve?: Record<string, number | bigint>;
+  allLimits?: boolean;
 }
 
 /** The sidecar's answer or, if `unreachable`, the one that `onUnreachable` stands in. */
@@ -41,6 +43,15 @@ export class NeverFitsError extends Error {
 
   constructor(readonly decision: Decision) {
     super(`the call can never fit the rule "${decision.response.rule}"`);
+  }
+}
+
+/** `reserve` was refused. The decision has the wait, and the headers and body for a 429. */
+export class RefusedError extends Error {
+  override name = "RefusedError";
+
+  constructor(readonly decision: Decision) {
+    super(decision.response.message);
   }
 }
 

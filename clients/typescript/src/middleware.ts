@@ -3,6 +3,7 @@ import { isIP } from "node:net";
 
 import type { Client } from "./client.js";
 import type { Call, Decision } from "./decision.js";
+import type { Lease } from "./lease.js";
 import { sleep } from "./pacing.js";
 
 export interface MiddlewareOptions<Request> {
@@ -22,9 +23,17 @@ interface Routed extends IncomingMessage {
   app?: { enabled?(setting: string): boolean };
 }
 
+const leases = new WeakMap<IncomingMessage, Lease>();
+
+/** The request's lease, for its handler to record amounts on. An exempt request has none. */
+export function leaseOf(request: IncomingMessage): Lease | undefined {
+  return leases.get(request);
+}
+
 /**
  * Middleware for node:http, Express and Connect. It calls `next` only for an allowed request, and
- * holds its lease until the response has closed and any promise from `next` has settled.
+ * holds its lease until the response has closed and any promise from `next` has settled. It
+ * then settles the lease with the response's status.
  */
 export function rateLimit<Request extends IncomingMessage>(
   client: Client,
@@ -39,17 +48,18 @@ export function rateLimit<Request extends IncomingMessage>(
     let open = true;
     const closed = new Promise((resolve) => response.once("close", () => resolve((open = false))));
 
-    let decision: Decision | null;
+    let call: Call | null, decision: Decision | null;
     try {
       const caller = { domain, key: key(request, keyHeader), ip: address(request) };
-      const call = describe(request, { ...caller, endpoint: endpoint(request) });
+      call = describe(request, { ...caller, endpoint: endpoint(request) });
       decision = call === null ? null : await client.check(call);
     } catch (error) {
       return onError(error, request, response);
     }
-    if (!decision) return void (await next());
+    if (!call || !decision) return void (await next());
 
-    const lease = client.hold(decision);
+    const lease = client.hold(decision, call);
+    leases.set(request, lease);
     try {
       // Other middleware, such as a timeout, may have answered meanwhile.
       if (response.headersSent) return;
@@ -58,7 +68,11 @@ export function rateLimit<Request extends IncomingMessage>(
       await sleep(decision.delayMs);
       if (open) await next();
     } finally {
-      void closed.then(() => lease.release());
+      void closed.then(() => {
+        // Until it is sent, statusCode is 200 whatever becomes of the request.
+        if (response.headersSent) lease.setStatus(response.statusCode);
+        return lease.release();
+      });
     }
   };
 }

@@ -29,15 +29,32 @@ struct Options {
   std::shared_ptr<grpc::ChannelCredentials> credentials;
 };
 
+// A call's own cost. Without one the policy prices the call, and this reads as 1.
+class Cost {
+ public:
+  Cost() = default;
+  // NOLINTBEGIN(google-explicit-constructor): a cost is written and read as a number.
+  Cost(uint64_t units) : units_(units) {}
+  operator uint64_t() const { return units_.value_or(1); }
+  // NOLINTEND(google-explicit-constructor)
+
+  bool given() const { return units_.has_value(); }
+
+ private:
+  std::optional<uint64_t> units_;
+};
+
 // Who calls what. The fields are those of ShouldRateLimitRequest, and may hold any bytes.
 struct Call {
   std::string domain;
   std::string key;
   std::string ip;
   std::string endpoint;
-  uint64_t cost = 1;
+  Cost cost;
   std::map<std::string, std::string> attributes;
   bool peek = false;
+  std::map<std::string, uint64_t> reserve;
+  bool all_limits = false;
 };
 
 // The sidecar's answer or, if `unreachable`, the one that OnUnreachable stands in.
@@ -55,16 +72,22 @@ struct Decision {
 class Connection;
 class Pacer;
 
-// Renews a decision's concurrency slots on a thread of its own, and releases them when destroyed.
-// It may outlive its client.
+// Renews a decision's slots and reservations on a thread of its own, and settles them when
+// destroyed. It may outlive its client. One thread at a time may change it.
 class [[nodiscard]] Lease {
  public:
   Lease(Lease&&) noexcept;
   Lease& operator=(Lease&&) noexcept;
   ~Lease();
 
-  // Stopped if a renewal finds that the slots have expired.
+  // Stopped if a renewal finds that the lease has expired.
   std::stop_token lost() const;
+
+  // Says what the call has used of a meter in all. Without this, the estimate stands.
+  void Record(const std::string& meter, uint64_t amount);
+
+  // Says which HTTP status the call ended with. Without this, the call is counted.
+  void SetStatus(uint32_t status);
 
  private:
   friend class Client;
@@ -93,8 +116,16 @@ class Client {
   // `stop`.
   absl::StatusOr<Decision> Wait(const Call& call, const std::stop_token& stop = {});
 
-  // Holds the decision's concurrency slots, if it has any.
+  // Checks, waits out any delay, and holds the lease. Fails with kResourceExhausted on a refusal,
+  // and kCancelled on `stop`. `decision`, if not null, gets the answer, with the wait and the 429.
+  absl::StatusOr<Lease> Reserve(const Call& call, Decision* decision = nullptr,
+                                const std::stop_token& stop = {});
+
+  // Holds the decision's lease, if it has one.
   Lease Hold(const Decision& decision);
+
+  // The same for a lease that also reports what is recorded for meters that reserved nothing.
+  Lease Hold(const Decision& decision, const Call& call);
 
   // Decides up to 1,000 independent calls in one round trip.
   absl::StatusOr<std::vector<Decision>> Batch(std::span<const Call> calls);

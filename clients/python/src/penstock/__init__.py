@@ -1,8 +1,9 @@
 """Asks a Penstock sidecar whether a call may go ahead."""
 
-from penstock._async_client import AsyncClient, AsyncLease
-from penstock._client import Client, Lease, WaitCancelled
-from penstock._messages import Call, Decision, NeverFits, OnUnreachable
+from penstock._async_client import AsyncClient
+from penstock._client import Client, WaitCancelled
+from penstock._lease import AsyncLease, Lease
+from penstock._messages import Call, Decision, NeverFits, OnUnreachable, Refused
 
 __all__ = [
     "AsyncClient",
@@ -13,5 +14,6 @@ __all__ = [
     "Lease",
     "NeverFits",
     "OnUnreachable",
+    "Refused",
     "WaitCancelled",
 ]

@@ -1,23 +1,17 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import grpc
 
 from penstock import _messages, _pacing
-from penstock._messages import Call, Charge, Decision, OnUnreachable
+from penstock._lease import AsyncLease, reports, settlement
+from penstock._messages import Call, Charge, Decision, OnUnreachable, Refused
 from penstock.v1 import rate_limiter_pb2 as pb
 from penstock.v1.rate_limiter_pb2_grpc import RateLimiterStub
-
-
-@dataclass
-class AsyncLease:
-    """Concurrency slots. `lost` is set if a renewal finds that they have expired."""
-
-    lost: asyncio.Event
 
 
 class AsyncClient:
@@ -38,7 +32,7 @@ class AsyncClient:
         self._pacer = _pacing.Pacer()
         self._loop: asyncio.AbstractEventLoop | None = None
         # The loop holds tasks only weakly.
-        self._releases: set[asyncio.Task[None]] = set()
+        self._detached: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> "AsyncClient":
         return self
@@ -48,7 +42,7 @@ class AsyncClient:
 
     async def close(self) -> None:
         if self._loop is asyncio.get_running_loop():
-            await asyncio.gather(*self._releases)
+            await asyncio.gather(*self._detached)
             await self._channel.close(None)
         self._loop = None
 
@@ -80,10 +74,27 @@ class AsyncClient:
             backoffs = _pacing.backoffs()
 
     @asynccontextmanager
-    async def hold(self, decision: Decision) -> AsyncIterator[AsyncLease]:
-        """Renews the decision's concurrency slots, if any, and releases them on leaving."""
-        async with self._renewing(decision, keep=False) as lease:
+    async def reserve(self, call: Call) -> AsyncIterator[AsyncLease]:
+        """Checks, waits out any delay, and holds the lease for the scope. Raises Refused."""
+        if not (decision := await self.check(call)).allowed:
+            raise Refused(decision)
+        async with self.hold(decision, call) as lease:
+            await asyncio.sleep(decision.delay)
             yield lease
+
+    @asynccontextmanager
+    async def hold(self, decision: Decision, call: Call | None = None) -> AsyncIterator[AsyncLease]:
+        """Renews the decision's lease, if it has one, and settles it on leaving.
+
+        Given the call, it also reports what is recorded for meters that reserved nothing.
+        """
+        async with self._renewing(decision, keep=False) as lease:
+            lease.call = call
+            try:
+                yield lease
+            finally:
+                if unreserved := reports(lease):
+                    await asyncio.shield(self._detach(self._report_all(unreserved)))
 
     async def batch(self, calls: Iterable[Call]) -> list[Decision]:
         """Decides up to 1,000 independent calls in one round trip."""
@@ -127,8 +138,8 @@ class AsyncClient:
         try:
             return Decision(await asyncio.shield(reply))
         except asyncio.CancelledError:
-            # The answer may yet bring a lease, which nobody else would release.
-            self._release(reply)
+            # The answer may yet bring a lease, which nobody else would settle.
+            self._detach(self._settle_abandoned(reply))
             raise
 
     async def _try_turn(self, call: Call) -> Decision:
@@ -149,8 +160,8 @@ class AsyncClient:
 
     @asynccontextmanager
     async def _renewing(self, decision: Decision, *, keep: bool) -> AsyncIterator[AsyncLease]:
-        """Renews for the scope, then releases. With `keep`, only an exception releases."""
-        lease = AsyncLease(asyncio.Event())
+        """Renews for the scope, then settles. With `keep`, only an exception settles."""
+        lease = AsyncLease(asyncio.Event(), decision=decision)
         if not decision.response.lease_id:
             yield lease
             return
@@ -163,7 +174,7 @@ class AsyncClient:
         finally:
             renewal.cancel()
             if not keep:
-                await asyncio.shield(self._release(asyncio.sleep(0, decision.response)))
+                await asyncio.shield(self._detach(self._settle(settlement(lease))))
 
     async def _renew(self, decision: Decision, lease: AsyncLease) -> None:
         request = pb.RenewRequest(lease_id=decision.response.lease_id)
@@ -176,17 +187,24 @@ class AsyncClient:
                 if not reply.renewed:
                     lease.lost.set()
 
-    def _release(self, answer: Awaitable[pb.ShouldRateLimitResponse]) -> asyncio.Task[None]:
-        """Releases in a task of its own, which outlives a cancelled caller."""
+    async def _settle(self, request: pb.SettleRequest) -> None:
+        # A lease that cannot be settled expires.
+        with suppress(grpc.RpcError):
+            await self._stub().Settle(request, timeout=self._timeout)
 
-        async def release() -> None:
-            # A slot that cannot be released expires.
+    async def _settle_abandoned(self, answer: Awaitable[pb.ShouldRateLimitResponse]) -> None:
+        with suppress(grpc.RpcError):
+            if lease_id := (await answer).lease_id:
+                await self._settle(pb.SettleRequest(lease_id=lease_id))
+
+    async def _report_all(self, requests: list[pb.ReportRequest]) -> None:
+        for request in requests:
             with suppress(grpc.RpcError):
-                if lease_id := (await answer).lease_id:
-                    request = pb.ReleaseRequest(lease_id=lease_id)
-                    await self._stub().Release(request, timeout=self._timeout)
+                await self._stub().Report(request, timeout=self._timeout)
 
-        task = asyncio.create_task(release())
-        self._releases.add(task)
-        task.add_done_callback(self._releases.discard)
+    def _detach(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        """Runs `work` in a task of its own, which outlives a cancelled caller."""
+        task = asyncio.create_task(work)
+        self._detached.add(task)
+        task.add_done_callback(self._detached.discard)
         return task

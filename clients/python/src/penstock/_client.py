@@ -1,14 +1,16 @@
 """The blocking client."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import grpc
 
 from penstock import _messages, _pacing
-from penstock._messages import Call, Charge, Decision, OnUnreachable
+from penstock._lease import Lease, reports, settlement
+from penstock._messages import Call, Charge, Decision, OnUnreachable, Refused
 from penstock.v1 import rate_limiter_pb2 as pb
 from penstock.v1.rate_limiter_pb2_grpc import RateLimiterStub
 
@@ -18,13 +20,6 @@ _CANCEL_POLL = 0.05
 
 class WaitCancelled(Exception):
     """The `cancel` event of `Client.wait` was set."""
-
-
-@dataclass
-class Lease:
-    """Concurrency slots. `lost` is set if a renewal finds that they have expired."""
-
-    lost: threading.Event
 
 
 def _sleep(pause: float, cancel: threading.Event) -> None:
@@ -95,10 +90,28 @@ class Client:
             backoffs = _pacing.backoffs()
 
     @contextmanager
-    def hold(self, decision: Decision) -> Iterator[Lease]:
-        """Renews the decision's concurrency slots, if any, and releases them on leaving."""
-        with self._renewing(decision, keep=False) as lease:
+    def reserve(self, call: Call) -> Iterator[Lease]:
+        """Checks, waits out any delay, and holds the lease for the scope. Raises Refused."""
+        if not (decision := self.check(call)).allowed:
+            raise Refused(decision)
+        with self.hold(decision, call) as lease:
+            time.sleep(decision.delay)
             yield lease
+
+    @contextmanager
+    def hold(self, decision: Decision, call: Call | None = None) -> Iterator[Lease]:
+        """Renews the decision's lease, if it has one, and settles it on leaving.
+
+        Given the call, it also reports what is recorded for meters that reserved nothing.
+        """
+        with self._renewing(decision, keep=False) as lease:
+            lease.call = call
+            try:
+                yield lease
+            finally:
+                for report in reports(lease):
+                    with suppress(grpc.RpcError):
+                        self._stub.Report(report, timeout=self._timeout)
 
     def batch(self, calls: Iterable[Call]) -> list[Decision]:
         """Decides up to 1,000 independent calls in one round trip."""
@@ -147,9 +160,9 @@ class Client:
 
     @contextmanager
     def _renewing(self, decision: Decision, *, keep: bool) -> Iterator[Lease]:
-        """Renews for the scope, then releases. With `keep`, only an exception releases."""
-        lease, lease_id = Lease(threading.Event()), decision.response.lease_id
-        if not lease_id:
+        """Renews for the scope, then settles. With `keep`, only an exception settles."""
+        lease = Lease(threading.Event(), decision=decision)
+        if not decision.response.lease_id:
             yield lease
             return
         done = threading.Event()
@@ -162,9 +175,9 @@ class Client:
         finally:
             done.set()
             if not keep:
-                # A slot that cannot be released expires.
+                # A lease that cannot be settled expires.
                 with suppress(grpc.RpcError):
-                    self._stub.Release(pb.ReleaseRequest(lease_id=lease_id), timeout=self._timeout)
+                    self._stub.Settle(settlement(lease), timeout=self._timeout)
 
     def _renew(self, decision: Decision, lease: Lease, done: threading.Event) -> None:
         request = pb.RenewRequest(lease_id=decision.response.lease_id)

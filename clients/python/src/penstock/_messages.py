@@ -23,6 +23,13 @@ CHANNEL_OPTIONS = (
 )
 
 
+class _Priced(int):
+    """The cost of a call that gives none. It reads as 1, and is not sent."""
+
+
+_PRICED = _Priced(1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Call:
     """Who calls what. The fields are those of ShouldRateLimitRequest."""
@@ -31,9 +38,11 @@ class Call:
     key: str = ""
     ip: str = ""
     endpoint: str = ""
-    cost: int = 1
+    cost: int = _PRICED
     attributes: Mapping[str, str] = field(default_factory=dict)
     peek: bool = False
+    reserve: Mapping[str, int] = field(default_factory=dict)
+    all_limits: bool = False
 
     def __repr__(self) -> str:
         """Leaves out the key, which would otherwise end up in logs."""
@@ -78,6 +87,14 @@ class NeverFits(Exception):
         self.decision = decision
 
 
+class Refused(Exception):
+    """`reserve` was refused. The decision has the wait, and the headers and body for a 429."""
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(decision.response.message)
+        self.decision = decision
+
+
 def seconds(duration: Duration) -> float:
     return duration.seconds + duration.nanos / 1e9
 
@@ -98,7 +115,13 @@ def caller_fields(call: Call) -> dict[str, Any]:
 
 
 def to_request(call: Call) -> pb.ShouldRateLimitRequest:
-    return pb.ShouldRateLimitRequest(**caller_fields(call), cost=call.cost, peek=call.peek)
+    return pb.ShouldRateLimitRequest(
+        **caller_fields(call),
+        cost=None if isinstance(call.cost, _Priced) else call.cost,
+        peek=call.peek,
+        reserve=call.reserve,
+        all_limits=call.all_limits,
+    )
 
 
 def to_refund(call: Call, amount: int, meter: str, charge: Charge | None) -> pb.RefundRequest:

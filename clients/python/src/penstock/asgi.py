@@ -5,10 +5,11 @@ import ipaddress
 import re
 import string
 from collections.abc import Awaitable, Callable, MutableMapping
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
-from penstock import AsyncClient, Call, Decision
+from penstock import AsyncClient, AsyncLease, Call, Decision
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -18,7 +19,13 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 _BEARER = re.compile(r"^bearer[ \t]+", re.IGNORECASE)
 _QUERY_SAFE = string.punctuation.replace("#", "")
+_LEASE = "penstock.lease"
 _STARTS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
+
+
+def lease_of(scope: Scope) -> AsyncLease:
+    """The request's lease, for the app to record amounts on. An exempt request's does nothing."""
+    return scope.get(_LEASE) or AsyncLease(asyncio.Event())
 
 
 class RateLimitMiddleware:
@@ -26,7 +33,7 @@ class RateLimitMiddleware:
 
     The key is the value of `key_header`, less any "Bearer" in Authorization. The address is the
     socket's. `describe` may return another Call, or None to exempt the request. A check that
-    fails raises, so the server answers 500.
+    fails raises, so the server answers 500. The lease is settled with the response's status.
     """
 
     def __init__(
@@ -58,10 +65,17 @@ class RateLimitMiddleware:
 
         if not decision.allowed:
             return await _refuse(scope, decision, send_with_headers)
-        async with self._client.hold(decision):
+        async with self._client.hold(decision, call) as lease:
+            scope[_LEASE] = lease
+
+            async def send_noting_status(message: Message) -> None:
+                if message["type"] in _STARTS:
+                    lease.set_status(message.get("status", HTTPStatus.SWITCHING_PROTOCOLS))
+                await send_with_headers(message)
+
             if decision.delay:
                 await asyncio.sleep(decision.delay)
-            await self._app(scope, receive, send_with_headers)
+            await self._app(scope, receive, send_noting_status)
 
     def _call(self, scope: Scope) -> Call | None:
         values = (value for name, value in scope["headers"] if name.lower() == self._key_header)

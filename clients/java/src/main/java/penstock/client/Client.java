@@ -10,6 +10,7 @@ import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeUnit;
 import penstock.v1.RateLimiterGrpc;
 import penstock.v1.RefundRequest;
 import penstock.v1.RefundResponse;
@@ -91,9 +92,30 @@ public final class Client implements AutoCloseable {
     }
   }
 
-  /** Starts renewing the decision's concurrency slots, if it has any. */
+  /** Checks, waits out any delay, and gives the lease, for try-with-resources. */
+  public Lease reserve(ShouldRateLimitRequest call) throws RefusedException, InterruptedException {
+    Decision decision = check(call);
+    if (!decision.allowed()) {
+      throw new RefusedException(decision);
+    }
+    Lease lease = hold(decision, call);
+    try {
+      TimeUnit.NANOSECONDS.sleep(decision.delay().toNanos());
+    } catch (InterruptedException interrupted) {
+      lease.releaseAsync();
+      throw interrupted;
+    }
+    return lease;
+  }
+
+  /** Starts renewing the decision's lease, if it has one. */
   public Lease hold(Decision decision) {
     return new Lease(connection, decision);
+  }
+
+  /** The same for a lease that also reports what is recorded for meters that reserved nothing. */
+  public Lease hold(Decision decision, ShouldRateLimitRequest call) {
+    return new Lease(connection, decision, call);
   }
 
   /** Decides up to 1,000 independent calls in one round trip. */
