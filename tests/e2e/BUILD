@@ -24,6 +24,10 @@ MORE_DATA = {
         "//tests/observe:dashboard_demo",
     ],
     "end_of_request_test.py": ["//docs:envoy.md"],
+    "llm_example_test.py": [
+        "openai_caller.py",
+        "openai_requirements.txt",
+    ],
     "metrics_test.py": ["//tests/observe:promlint_sources"],
     "saas_test.py": ["//docs:pricing.md"],
 }

@@ -76,6 +76,30 @@ class Client:
         return responses
 
 
+def at_ports(text, port, grpc_address, upstream):
+    """An example's Envoy configuration, moved to the test's ports."""
+    ports = {10000: port, 8081: grpc_address.rsplit(":", 1)[1], 9000: upstream.server_port}
+    for old, new in ports.items():
+        assert f"port_value: {old}}}" in text
+        text = text.replace(f"port_value: {old}}}", f"port_value: {new}}}")
+    return text
+
+
+@contextlib.contextmanager
+def example_stack(name, handler, grpc_address):
+    """Envoy as examples/NAME has it, in front of `handler`. Gives Envoy's address."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as upstream:
+        upstream.socket.listen(128)
+        threading.Thread(target=upstream.serve_forever, args=[0.02], daemon=True).start()
+        port = harness.free_port()
+        text = pathlib.Path(f"examples/{name}/envoy.yaml").read_text()
+        # So that a busy machine fails no check.
+        text = text.replace("timeout: 1s", "timeout: 30s")
+        with running_envoy(yaml.safe_load(at_ports(text, port, grpc_address, upstream)), port):
+            yield f"127.0.0.1:{port}"
+        upstream.shutdown()
+
+
 @contextlib.contextmanager
 def example_envoy(grpc_address, more_rate_limits=(), example="examples/envoy.yaml", edits=()):
     """Envoy as the example has it, but for the pairs in `edits`. Gives its port and upstream."""
@@ -87,9 +111,6 @@ def example_envoy(grpc_address, more_rate_limits=(), example="examples/envoy.yam
         text = pathlib.Path(example).read_text()
         more = "".join(f"\n{' ' * 28}- {json.dumps(each)}" for each in more_rate_limits)
         for old, new in {
-            "port_value: 10000}": f"port_value: {port}}}",
-            "port_value: 8081}": f"port_value: {grpc_address.rsplit(':', 1)[1]}}}",
-            "port_value: 9000}": f"port_value: {upstream.server_port}}}",
             # So that a busy machine admits nothing, and a failed check shows as a 500.
             "timeout: 0.02s": "timeout: 30s\n" + " " * 22 + "failure_mode_deny: true",
             "rate_limits:": "rate_limits:" + more,
@@ -97,6 +118,6 @@ def example_envoy(grpc_address, more_rate_limits=(), example="examples/envoy.yam
         }.items():
             assert old in text
             text = text.replace(old, new)
-        with running_envoy(yaml.safe_load(text), port):
+        with running_envoy(yaml.safe_load(at_ports(text, port, grpc_address, upstream)), port):
             yield port, upstream
         upstream.shutdown()

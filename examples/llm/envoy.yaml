@@ -1,0 +1,159 @@
+# Envoy on :10000, in front of a chat API on :9000, limited by Penstock on :8081. See README.md.
+static_resources:
+  listeners:
+    - name: api
+      address:
+        socket_address: {address: 127.0.0.1, port_value: 10000}
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: api
+                # The address is the peer's, whatever X-Forwarded-For says. Behind a load
+                # balancer, set xff_num_trusted_hops too.
+                use_remote_address: true
+                http_filters:
+                  # Names this request's lease. A client can choose its own x-request-id.
+                  - name: envoy.filters.http.header_mutation
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                      mutations:
+                        request_mutations:
+                          - append:
+                              header: {key: x-penstock-lease, value: "%UNIQUE_ID%"}
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                          # Envoy cannot read the usage in a compressed response.
+                          - remove: accept-encoding
+                  # Reads how much a request asks for, and what a plain response has used.
+                  - name: envoy.filters.http.json_to_metadata
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.json_to_metadata.v3.JsonToMetadata
+                      request_rules:
+                        allow_empty_content_type: true
+                        allow_content_types_regex: {regex: ".*"}
+                        rules:
+                          - selectors: [{key: max_completion_tokens}]
+                            on_present: {metadata_namespace: chat, key: most, type: NUMBER}
+                          - selectors: [{key: "n"}]
+                            on_present: {metadata_namespace: chat, key: choices, type: NUMBER}
+                      response_rules:
+                        allow_content_types_regex: {regex: "application/json.*"}
+                        rules:
+                          - selectors: [{key: usage}, {key: total_tokens}]
+                            on_present: {metadata_namespace: chat, key: used, type: NUMBER}
+                  # Reads what a streamed response has used, as its events pass.
+                  - name: envoy.filters.http.sse_to_metadata
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.sse_to_metadata.v3.SseToMetadata
+                      response_rules:
+                        content_parser:
+                          name: envoy.content_parsers.json
+                          typed_config:
+                            "@type": type.googleapis.com/envoy.extensions.content_parsers.json.v3.JsonContentParser
+                            rules:
+                              - rule:
+                                  selectors: [{key: usage}, {key: total_tokens}]
+                                  on_present: {metadata_namespace: chat, key: used, type: NUMBER}
+                  - name: envoy.filters.http.lua
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                      default_source_code:
+                        inline_string: |
+                          -- The longest answer that the model can give.
+                          local MOST_COMPLETION_TOKENS = 4096
+
+                          -- The estimate is an upper bound: no token of text is shorter than a byte.
+                          function envoy_on_request(request)
+                            local body = request:body()
+                            local metadata = request:streamInfo():dynamicMetadata()
+                            local asked = metadata:get("chat") or {}
+                            local most = asked.most or 0
+                            if most < 1 or most > MOST_COMPLETION_TOKENS then most = MOST_COMPLETION_TOKENS end
+                            local choices = math.max(1, math.min(asked.choices or 1, 1e6))
+                            local estimate = (body and body:length() or 0) + choices * most
+                            metadata:set("chat", "estimate", string.format("%d", estimate))
+                          end
+
+                          -- A request that the API turned down has used nothing. A 408 is Envoy's own.
+                          function envoy_on_response(response)
+                            local status = response:headers():get(":status")
+                            if status:sub(1, 1) == "4" and status ~= "408" then
+                              response:streamInfo():dynamicMetadata():set("chat", "used", 0)
+                            end
+                          end
+                  - name: envoy.filters.http.ratelimit
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+                      domain: llm
+                      # A request that cannot be checked gets a 500.
+                      timeout: 1s
+                      failure_mode_deny: true
+                      rate_limit_service:
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: {cluster_name: penstock}
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+                route_config:
+                  virtual_hosts:
+                    - name: api
+                      domains: ["*"]
+                      routes:
+                        - match: {prefix: /}
+                          route: {cluster: upstream, timeout: 900s}
+                      typed_per_filter_config:
+                        envoy.filters.http.ratelimit:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                          rate_limits:
+                            # Reserves the estimate.
+                            - actions:
+                                - request_headers: {header_name: authorization, descriptor_key: key, skip_if_absent: true}
+                                - remote_address: {}
+                                - request_headers: {header_name: ":method", descriptor_key: method}
+                                - request_headers: {header_name: ":path", descriptor_key: path, skip_if_absent: true}
+                                - request_headers: {header_name: x-penstock-lease, descriptor_key: lease_id}
+                                - metadata:
+                                    descriptor_key: reserve.tokens
+                                    metadata_key: {key: chat, path: [{key: estimate}]}
+                                    skip_if_absent: true
+                            # Settles it when the response ends.
+                            - apply_on_stream_done: true
+                              actions:
+                                - request_headers: {header_name: authorization, descriptor_key: key, skip_if_absent: true}
+                                - remote_address: {}
+                                - request_headers: {header_name: ":method", descriptor_key: method}
+                                - request_headers: {header_name: ":path", descriptor_key: path, skip_if_absent: true}
+                                - request_headers: {header_name: x-penstock-lease, descriptor_key: release}
+                            # Envoy leaves this out if no usage was reported, and the estimate stands.
+                            - apply_on_stream_done: true
+                              hits_addend: {format: "%DYNAMIC_METADATA(chat:used)%"}
+                              actions:
+                                - generic_key: {descriptor_key: meter, descriptor_value: tokens}
+  clusters:
+    - name: penstock
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options: {}
+      # Past these, Envoy fails the check. The default is 1,024.
+      circuit_breakers:
+        thresholds:
+          - {max_requests: 100000, max_pending_requests: 100000}
+      load_assignment:
+        cluster_name: penstock
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: 127.0.0.1, port_value: 8081}
+    - name: upstream
+      load_assignment:
+        cluster_name: upstream
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: 127.0.0.1, port_value: 9000}
