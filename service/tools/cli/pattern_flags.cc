@@ -49,6 +49,7 @@ absl::StatusOr<Pattern> PatternFlags::Make() {
   Request caller = {.cost = std::max<int64_t>(cost, 1),
                     .has_own_cost = cost > 0,
                     .call = {.ip = ip, .attributes = attributes}};
+  caller.status = ReadStatus(FindAttribute(caller.call, "status"));
   if (!IsAddress(ip)) return absl::InvalidArgumentError("--ip must be an IPv4 or IPv6 address");
   if (!SetEndpoint(endpoint, caller.call)) {
     return absl::InvalidArgumentError("--endpoint must be like 'GET /v1/links' or '/v1/links'");

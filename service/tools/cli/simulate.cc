@@ -90,8 +90,8 @@ class SimulateCommand final : public Command {
                 config_);
     flags.Texts({"--compare", "PATH", "Other rules to run the same traffic through"}, compare_);
     flags.Text({"--domain", "NAME", "The domain, if there are several"}, options_.domain);
-    flags.Parsed({"--hold", "DURATION", "How long a call of unknown length holds a slot"},
-                 options_.hold, ParseDuration);
+    flags.Parsed({"--hold", "DURATION", "How long a call of unknown length lasts"}, options_.hold,
+                 ParseDuration);
     flags.Size({.name = "--max-memory", .help = "For the buckets"}, options_.max_memory_bytes);
     flags.Group("Descriptor files");
     flags.Add({.name = "--descriptor",
@@ -117,8 +117,8 @@ class SimulateCommand final : public Command {
     }
     flags.Choice({.name = "--format", .help = "What it is"}, recording_.format, formats);
     flags.NamedValues({"--map", "FIELD=COLUMN",
-                       "Take time, key, ip, endpoint, method, path, cost, duration_ms or a custom "
-                       "attribute from this column; may be repeated"},
+                       "Take time, key, ip, endpoint, method, path, cost, duration_ms, status, a "
+                       "meter's amount or a custom attribute from this column; may be repeated"},
                       recording_.columns);
     flags.Choice({.name = "--time-format", .help = "For times that could be read in two ways"},
                  recording_.time_format,

@@ -9,6 +9,7 @@ cc_library(
     deps = [
         "//service/base:time",
         "//service/rules",
+        "@deps//:absl",
     ],
 )
 

@@ -23,6 +23,7 @@ constexpr std::array<std::string_view, kParts> kNames = {
     "path request_uri uri url",
     "cost hits hits_addend",
     "duration_ms",
+    "status status_code http_status response_code",
 };
 
 std::string_view NameOf(size_t part) {
@@ -56,8 +57,11 @@ std::optional<size_t> FindPart(std::span<const std::string> columns,
   return std::nullopt;
 }
 
-bool IsPart(std::string_view name) {
-  for (size_t part = 0; part < kParts; ++part) {
+// The status is also a custom attribute, which a rule or a descriptor may name.
+constexpr size_t kPartsWithoutStatus = static_cast<size_t>(Part::kStatus);
+
+bool IsOnlyPart(std::string_view name) {
+  for (size_t part = 0; part < kPartsWithoutStatus; ++part) {
     if (name == NameOf(part)) return true;
   }
   return false;
@@ -76,7 +80,7 @@ absl::StatusOr<ColumnMap> ColumnMap::Make(std::span<const std::string> columns,
       return absl::InvalidArgumentError(
           absl::StrCat("there is no column ", Quoted(source), SpellingHint(source, names)));
     }
-    if (!IsPart(name)) map.custom.push_back({name, *column});
+    if (!IsOnlyPart(name)) map.custom.push_back({name, *column});
   }
   for (size_t part = 0; part < kParts; ++part) {
     const std::optional<size_t> column = FindPart(columns, choices, part);
@@ -92,7 +96,8 @@ absl::StatusOr<ColumnMap> ColumnMap::Make(std::span<const std::string> columns,
   }
   if (!map.column(Part::kTime)) return absl::InvalidArgumentError("no column gives the time");
   for (size_t column = 0; all_custom && column < columns.size(); ++column) {
-    if (columns[column].empty() || std::ranges::count(map.parts, column) > 0) continue;
+    const auto only_parts = std::span(map.parts).first(kPartsWithoutStatus);
+    if (columns[column].empty() || std::ranges::count(only_parts, column) > 0) continue;
     map.custom.push_back({columns[column], column});
     // "Tenant ID" also serves a rule that says `tenant_id`.
     std::string plain = absl::StrJoin(Words(columns[column]), "_");

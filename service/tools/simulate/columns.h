@@ -14,8 +14,19 @@
 namespace penstock {
 
 // The parts of a request that a column can give, beside custom attributes.
-enum class Part : uint8_t { kTime, kDate, kKey, kIp, kEndpoint, kMethod, kPath, kCost, kDuration };
-inline constexpr size_t kParts = 9;
+enum class Part : uint8_t {
+  kTime,
+  kDate,
+  kKey,
+  kIp,
+  kEndpoint,
+  kMethod,
+  kPath,
+  kCost,
+  kDuration,
+  kStatus
+};
+inline constexpr size_t kParts = 10;
 
 // The name of a part or a custom attribute, and the column that gives it.
 using ColumnChoice = std::pair<std::string, std::string>;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "service/base/clock.h"
+#include "service/rules/grant_terms.h"
 
 namespace penstock {
 namespace {
@@ -19,12 +20,21 @@ absl::Status TooLong() {
       "the pattern makes over a billion calls\nShorten --duration, or try smaller figures.");
 }
 
+// Whether calls that end with `status` fill the rule's buckets.
+bool AddsUp(const Rule& rule, int64_t status) {
+  if (rule.terms == nullptr || status == 0) return true;
+  const auto bit = static_cast<size_t>(status);
+  return !rule.terms->clear_status[bit] &&
+         (rule.terms->count_status.none() || rule.terms->count_status[bit]);
+}
+
 // Fails if a caller who has just been admitted could go on for too long without a refusal.
-absl::Status CheckThatLimitsBite(const Decision& decision, const Pattern& pattern) {
+absl::Status CheckThatLimitsBite(const Decision& decision, int64_t status, const Pattern& pattern) {
   Wide fewest = -1;
   for (size_t i = 0; i < decision.size(); ++i) {
     const Charge& charge = decision.charge(i);
     if (decision.rule(i).shadow || !decision.rule(i).meter.empty() || charge.cost == 0) continue;
+    if (!AddsUp(decision.rule(i), status)) continue;
     const Limit& limit = charge.limit;
     const Wide calls =
         (Capacity(limit) + (Wide{limit.count} * pattern.duration.count() / limit.period.count())) /
@@ -90,7 +100,9 @@ absl::Status Comparison::PlayGreedy(const Pattern& pattern, Simulation& simulati
     CountCall();
     const Decision& decision = simulation.Play(request);
     if (decision.admitted() && turn < std::ssize(pattern.callers)) {
-      if (absl::Status status = CheckThatLimitsBite(decision, pattern); !status.ok()) return status;
+      if (absl::Status status = CheckThatLimitsBite(decision, request.status, pattern);
+          !status.ok())
+        return status;
     }
     const Micros wait =
         decision.admitted() ? Micros::zero() : std::max(decision.verdict.retry_after, Micros(1));

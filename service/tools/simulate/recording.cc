@@ -75,6 +75,7 @@ class RowMapper {
       attributes_.push_back({.name = custom.name, .value = cells[custom.column]});
     }
     call.attributes = attributes_;
+    request.status = ReadStatus(cell(Part::kStatus));
     absl::Status status = ReadCost(cell(Part::kCost), request);
     status.Update(ReadDuration(cell(Part::kDuration), request));
     return status;

@@ -10,14 +10,16 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "service/limiter/side_charges.h"
 #include "service/observe/history/usage.h"
+#include "service/rules/match/policy.h"
 
 namespace penstock {
 namespace {
 
-// Past this many slots held at once, a slot is freed only by the end of its lease.
-constexpr size_t kMaxHeldSlots = 250'000;
+// Past this many calls in flight, a call's grant is left to expire.
+constexpr size_t kMaxOpenCalls = 250'000;
 constexpr size_t kMaxNameBytes = 80;
 
 // Whether no earlier charge of `decision` has the same rule and passes `alike`.
@@ -27,6 +29,20 @@ bool IsFirst(const Decision& decision, size_t charge, Predicate alike) {
     if (decision.charges.rules[i] == decision.charges.rules[charge] && alike(i)) return false;
   }
   return true;
+}
+
+bool HasTerms(const Rule* rule) { return rule->terms != nullptr; }
+
+// An attribute such as `reserve.tokens` is the call's own estimate for that meter.
+void ReadEstimates(const Policy& policy, const Call& call, std::vector<MeterAmount>& estimates) {
+  estimates.clear();
+  for (const auto& [name, value] : call.attributes) {
+    MeterAmount estimate = {.meter = name};
+    if (absl::ConsumePrefix(&estimate.meter, "reserve.") && policy.HasMeter(estimate.meter) &&
+        absl::SimpleAtoi(value, &estimate.units)) {
+      estimates.push_back(estimate);
+    }
+  }
 }
 
 }  // namespace
@@ -62,7 +78,7 @@ const Decision& Simulation::Play(const Request& request) {
   Settle(batch_.all().front(), transaction_);
   decision_.emplace(batch_.all().front(), transaction_, /*shadow_mode=*/false);
   if (decision_->admitted()) {
-    HoldSlots(request);
+    HoldGrant(request);
     ReportToMeters(request);
   }
   Record(request);
@@ -87,8 +103,16 @@ void Simulation::Match(const Request& request) {
   batch_.Clear();
   if (!domain_->takes_descriptors()) {
     PolicyRequest asked = {.call = request.call, .cost = cost, .priced = !request.has_own_cost};
-    if (DurationOf(request)) asked.grant_name = results_.calls.count;
-    CHECK_OK(matcher_.Match(*domain_, asked, batch_.Add()));
+    ReadEstimates(*domain_->policy, request.call, estimates_);
+    asked.estimates = estimates_;
+    if (DurationOf(request) || !estimates_.empty()) asked.grant_name = results_.calls.count;
+    Charges& charges = batch_.Add();
+    CHECK_OK(matcher_.Match(*domain_, asked, charges));
+    // A call of unknown length needs no grant for its slots, but one for its amounts and status.
+    if (!asked.grant_name && std::ranges::any_of(charges.rules, HasTerms)) {
+      asked.grant_name = results_.calls.count;
+      CHECK_OK(matcher_.Match(*domain_, asked, charges));
+    }
     return;
   }
   descriptors_.clear();
@@ -103,23 +127,40 @@ void Simulation::Match(const Request& request) {
 }
 
 void Simulation::AdvanceTo(Micros time) {
-  if (const Micros now = clock_.Now().wall; time > now) clock_.Advance(time - now);
-  while (!held_.empty() && held_.begin()->first <= time) {
-    aside_.charges = {held_.extract(held_.begin()).mapped()};
-    store_.Apply(aside_, [] {});
+  const auto set_clock = [this](Micros to) {
+    if (const Micros now = clock_.Now().wall; to > now) clock_.Advance(to - now);
+  };
+  while (!open_calls_.empty() && open_calls_.begin()->first <= time) {
+    const auto ended = open_calls_.extract(open_calls_.begin());
+    const OpenCall& call = ended.mapped();
+    set_clock(ended.key());
+    matcher_.Match(call.grant, Purpose::kRelease, report_,
+                   {.amounts = call.amounts, .status = call.status});
+    Settle(report_, aside_);
   }
+  set_clock(time);
 }
 
-void Simulation::HoldSlots(const Request& request) {
-  const std::optional<Micros> duration = DurationOf(request);
-  if (!duration) return;
-  for (const Charge& charge : decision_->charges.list) {
-    if (IsSlot(charge.limit) && held_.size() < kMaxHeldSlots) {
-      const Micros end =
-          request.at + decision_->verdict.delay + std::min(*duration, charge.limit.period);
-      held_.emplace(end, charge)->second.action = Action::kRelease;
+void Simulation::HoldGrant(const Request& request) {
+  const Grant* grant = GrantMade(*decision_);
+  if (grant == nullptr) return;
+  const Micros length = decision_->verdict.delay + DurationOf(request).value_or(Micros::zero());
+  if (length > Micros::zero() && open_calls_.size() >= kMaxOpenCalls) return;
+  OpenCall call = {.grant = *grant, .status = request.status};
+  for (size_t i = 0; i < decision_->size(); ++i) {
+    MeterAmount amount = {.meter = decision_->rule(i).meter};
+    if (IsReserved(i) &&
+        absl::SimpleAtoi(FindAttribute(request.call, amount.meter), &amount.units)) {
+      call.amounts.push_back(amount);
     }
   }
+  open_calls_.emplace(request.at + length, std::move(call));
+}
+
+bool Simulation::IsReserved(size_t charge) const {
+  const Rule& rule = decision_->rule(charge);
+  return !rule.meter.empty() && std::ranges::count(decision_->charges.grant.reservations, rule.id,
+                                                   &Grant::Reservation::rule_id) > 0;
 }
 
 // A call's attribute that has a meter's name is what the call turned out to cost.
@@ -127,7 +168,8 @@ void Simulation::ReportToMeters(const Request& request) {
   const std::span<const Rule* const> rules = decision_->charges.rules;
   for (size_t i = 0; i < rules.size(); ++i) {
     const std::string& meter = rules[i]->meter;
-    if (meter.empty() || !IsFirst(*decision_, i, [](size_t) { return true; })) continue;
+    if (meter.empty() || IsReserved(i) || !IsFirst(*decision_, i, [](size_t) { return true; }))
+      continue;
     PolicyRequest report = {.call = request.call, .purpose = Purpose::kReport, .meter = meter};
     if (!absl::SimpleAtoi(FindAttribute(request.call, meter), &report.cost)) {
       ++TallyOf(rules[i]).skipped;

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "service/base/clock.h"
 #include "service/limiter/decision.h"
+#include "service/limiter/grant.h"
 #include "service/limiter/matcher.h"
 #include "service/rules/match/rule_set.h"
 #include "service/store/memory/memory_store.h"
@@ -27,7 +28,7 @@ struct SimulationOptions {
   std::string domain;
   // A descriptor file needs at least one. A policy uses none.
   std::vector<DescriptorTemplate> descriptors;
-  // For the calls that do not say how long they hold a concurrency slot.
+  // For the calls that do not say how long they last.
   std::optional<Micros> hold;
   bool quota_mode = false;
   // Names callers by their API keys, and not by label or fingerprint.
@@ -79,13 +80,22 @@ class Simulation {
   int64_t evictions() const { return store_.stats().evictions; }
 
  private:
+  // An admitted call that has not ended, and how it will.
+  struct OpenCall {
+    Grant grant;
+    // Their meters' names are the rules' own.
+    std::vector<MeterAmount> amounts;
+    int64_t status = 0;
+  };
+
   Simulation(std::shared_ptr<const RuleSet> rules, SimulationOptions options);
 
   std::optional<Micros> DurationOf(const Request& request) const;
   void Match(const Request& request);
   void Settle(const Charges& charges, Transaction& transaction);
   void AdvanceTo(Micros time);
-  void HoldSlots(const Request& request);
+  void HoldGrant(const Request& request);
+  bool IsReserved(size_t charge) const;
   void ReportToMeters(const Request& request);
   void Record(const Request& request);
   RuleTally& TallyOf(const Rule* rule);
@@ -106,12 +116,12 @@ class Simulation {
   // What the call sent to a descriptor file, and the entries that those descriptors point to.
   std::vector<DescriptorRequest> descriptors_;
   std::vector<std::vector<Attribute>> entries_;
-  // The call's report to a meter.
+  std::vector<MeterAmount> estimates_;
+  // For a report to a meter, or the settlement of a grant.
   Charges report_;
-  // For a report or a release.
   Transaction aside_;
-  // Concurrency slots, by when their calls end.
-  std::multimap<Micros, Charge> held_;
+  // By when they end.
+  std::multimap<Micros, OpenCall> open_calls_;
   SimulationResults results_;
   absl::flat_hash_map<const Rule*, size_t> rule_indexes_;
 };

@@ -26,6 +26,7 @@ struct Played {
   // "milliseconds key ip method path", then whatever else the call has.
   std::vector<std::string> calls;
   std::vector<int64_t> lines;
+  std::vector<int64_t> statuses;
   std::vector<int64_t> unreadable;
 };
 
@@ -43,6 +44,7 @@ Played Play(std::string_view text, const RecordingOptions& options = {}) {
         if (request.duration) absl::StrAppend(&line, " us=", request.duration->count());
         for (const auto& [name, value] : call.attributes)
           absl::StrAppend(&line, " ", name, "=", value);
+        played.statuses.push_back(request.status);
         played.lines.push_back(request.line);
       },
       [&](int64_t line, std::string_view /*cause*/) { played.unreadable.push_back(line); });
@@ -129,6 +131,16 @@ TEST(RecordingTest, SaysWhyAFileCannotBeRead) {
   EXPECT_THAT(Error("time,key,Key\n1,a,b\n"), HasSubstr("two columns"));
   EXPECT_THAT(Error("time\n\n03/04/2027\n"), HasSubstr("line 3: '03/04/2027' could"));
   EXPECT_THAT(Error(kNginx, {.columns = {{"key", "user_agnet"}}}), HasSubstr("'user_agent'?"));
+}
+
+TEST(RecordingTest, ReadsTheStatusIfThereIsOne) {
+  EXPECT_THAT(Play(kNginx).statuses, ElementsAre(200));
+  EXPECT_THAT(Play(kEnvoy).statuses, ElementsAre(200));
+  EXPECT_THAT(Play(kEnvoy, {.columns = {{"status", ""}}}).statuses, ElementsAre(0));
+  EXPECT_THAT(
+      Play("t,Status Code\n1,401\n2,403.0\n3,404 Not Found\n4,\n5,0\n6,499\n7,600\n").statuses,
+      ElementsAre(401, 403, 404, 0, 0, 0, 0));
+  EXPECT_THAT(Play("t,status\n1,active\n").calls, ElementsAre(HasSubstr("status=active")));
 }
 
 TEST(RecordingTest, ReadsNginxLogs) {

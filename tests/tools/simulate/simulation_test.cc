@@ -121,6 +121,65 @@ TEST(SimulationTest, AnAttributePaysTheMeterOfItsName) {
   EXPECT_EQ(Allowed(*simulation), 2);
 }
 
+constexpr std::string_view kLockOut =
+    "{name: login, per: [key], limit: 5/15m, algorithm: sliding_log, count_status: [401],"
+    " clear_status: [2xx], penalty: {for: 15m, factor: 2, max: 24h}}";
+
+Request EndingIn(int64_t status, Micros at) {
+  Request request = At(at);
+  request.status = status;
+  return request;
+}
+
+TEST(SimulationTest, ALockOutCountsFailuresAloneAndGrows) {
+  const auto simulation = Rules(kLockOut);
+  for (const int64_t status : {401, 401, 401, 401, 200, 500, 500, 500, 500, 500, 500}) {
+    EXPECT_TRUE(simulation->Play(EndingIn(status, 0s)).admitted());
+  }
+  for (const auto& [at, wait] : {std::pair(0s, 900s), std::pair(900s, 1800s)}) {
+    for (const int64_t status : {401, 401, 401, 401, 0}) {
+      EXPECT_TRUE(simulation->Play(EndingIn(status, at)).admitted());
+    }
+    EXPECT_EQ(simulation->Play(EndingIn(200, at)).verdict.retry_after, wait);
+  }
+}
+
+TEST(SimulationTest, ACallCountsUntilItEnds) {
+  const auto simulation = Rules(kLockOut, {.hold = 1s});
+  for (int i = 0; i < 30; ++i) simulation->Play(EndingIn(200, 0s));
+  EXPECT_FALSE(simulation->Play(EndingIn(200, 1s - 1us)).admitted());
+  EXPECT_EQ(Allowed(*simulation), 5);
+  EXPECT_TRUE(simulation->Play(EndingIn(200, 1s)).admitted());
+}
+
+TEST(SimulationTest, AGreedyCallerIsStoppedOnlyByAStatusThatCounts) {
+  Comparison comparison(Rules(kLockOut), nullptr);
+  Pattern pattern = {.kind = kGreedy, .duration = 1h, .callers = {EndingIn(401, 0s)}};
+  ASSERT_TRUE(comparison.Play(pattern).ok());
+  EXPECT_EQ(Allowed(comparison.baseline()), 3 * 5);
+  for (const int64_t status : {200, 500}) {
+    pattern.callers = {EndingIn(status, 0s)};
+    EXPECT_THAT(Comparison(Rules(kLockOut), nullptr).Play(pattern).message(),
+                HasSubstr("never stop"));
+  }
+}
+
+TEST(SimulationTest, AnAmountReplacesItsEstimateWhenTheCallEnds) {
+  const auto simulation =
+      Rules("{name: r, per: [key], limit: 1000/day, meter: tokens, reserve: 400}", {.hold = 1s});
+  const auto remaining = [&](Micros at, const std::vector<Attribute>& attributes) {
+    Request request = At(at);
+    request.call.attributes = attributes;
+    const Decision& decision = simulation->Play(request);
+    return decision.admitted() ? decision.outcome(0).remaining : -1;
+  };
+  EXPECT_EQ(remaining(0s, {{"tokens", "100"}}), 600);
+  EXPECT_EQ(remaining(0s, {}), 200);
+  EXPECT_EQ(remaining(0s, {{"tokens", "1"}}), -1);
+  EXPECT_EQ(remaining(1s, {{"reserve.tokens", "50"}, {"tokens", "70"}}), 450);
+  EXPECT_EQ(remaining(2s, {{"reserve.unknown", "1"}}), 30);
+}
+
 TEST(SimulationTest, CountsWaitsInALeakyBucket) {
   const auto simulation =
       Rules("{name: r, per: [], limit: 10/s, algorithm: leaky_bucket, queue: 3}");
