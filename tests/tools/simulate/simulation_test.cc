@@ -88,8 +88,8 @@ TEST(SimulationTest, TellsWhoIsRefusedWhenAndByWhichRule) {
   EXPECT_EQ(results.shadow_refused, 1);
   EXPECT_THAT(
       results.callers.Top(5),
-      ElementsAre(FieldsAre("k", _, "trial", true, FieldsAre(4, kStart + 2s, kStart + 5s, 0)),
-                  FieldsAre("k", _, "key", false, FieldsAre(3, kStart + 3s, kStart + 5s, 0))));
+      ElementsAre(FieldsAre("k", _, _, "trial", true, FieldsAre(4, kStart + 2s, kStart + 5s, 0)),
+                  FieldsAre("k", _, _, "key", false, FieldsAre(3, kStart + 3s, kStart + 5s, 0))));
   EXPECT_EQ(results.rules.at(0).rule->name, "tenant");
   EXPECT_EQ(results.rules.at(0).skipped, 5);
 }
@@ -223,7 +223,7 @@ TEST(CallerTallyTest, KeepsTheHeaviestCallerWithinItsBound) {
   }
   EXPECT_LE(tally.size(), 8);
   EXPECT_FALSE(tally.exact());
-  EXPECT_THAT(tally.Top(1), ElementsAre(FieldsAre("heavy", _, _, _, FieldsAre(1000, _, _, _))));
+  EXPECT_THAT(tally.Top(1), ElementsAre(FieldsAre("heavy", _, _, _, _, FieldsAre(1000, _, _, _))));
 }
 
 TEST(TimelineTest, WidensItsBinsAndLosesNoCall) {
