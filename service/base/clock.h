@@ -29,9 +29,9 @@ class StepDetector {
 
  private:
   // How far the wall clock is believed to be ahead of the steady one.
-  std::atomic<Micros> believed_lead_{};
+  std::atomic<Micros> believed_lead_;
   // When the step that is in doubt was seen, or zero if there is none.
-  std::atomic<Micros> stepped_at_{};
+  std::atomic<Micros> stepped_at_;
 };
 
 // The machine's clocks. The steady one starts level with the wall clock and
@@ -60,7 +60,7 @@ class ManualClock final : public Clock {
 
  private:
   std::atomic<Micros> steady_;
-  std::atomic<Micros> wall_step_{};
+  std::atomic<Micros> wall_step_;
   mutable StepDetector steps_;
 };
 

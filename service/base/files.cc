@@ -29,7 +29,7 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t max_bytes) 
 
 absl::StatusOr<std::string> ReadSecret(const std::string& path) {
   const absl::StatusOr<std::string> content = ReadFile(path);
-  if (!content.ok()) return content;
+  if (!content.ok()) return content.status();
   const std::string_view line = absl::StripPrefix(*content, "\xEF\xBB\xBF");
   return std::string(absl::StripSuffix(absl::StripSuffix(line, "\n"), "\r"));
 }

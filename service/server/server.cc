@@ -67,7 +67,7 @@ Server::Server(const ServeOptions& options, EventLoop& main_loop)
 
 absl::Status Server::Start() {
   if (absl::Status read = stores_.CheckSharedStore(); !read.ok()) return read;
-  const absl::Status opened = OpenStateDir();
+  absl::Status opened = OpenStateDir();
   const LoadResult rules = LoadFirstRules();
   if (!rules.ok()) return rules.status();
   if (!opened.ok()) return opened;
@@ -88,8 +88,9 @@ absl::Status Server::Start() {
 absl::Status Server::OpenStateDir() {
   if (options_.state_dir == "off") return absl::OkStatus();
   auto directory = StateDir::Open(options_.state_dir);
-  if (directory.ok()) state_dir_ = *std::move(directory);
-  return directory.status();
+  if (!directory.ok()) return directory.status();
+  state_dir_ = *std::move(directory);
+  return absl::OkStatus();
 }
 
 LoadResult Server::LoadFirstRules() {

@@ -110,7 +110,7 @@ std::optional<std::string> PeekPreamble(std::istream& input) {
   const size_t read = input.gcount();
   input.clear();
   input.seekg(0);
-  const std::string content = start.substr(kContentAt, static_cast<uint8_t>(start[kMagic.size()]));
+  std::string content = start.substr(kContentAt, static_cast<uint8_t>(start[kMagic.size()]));
   if (!start.substr(0, read).starts_with(Preamble(content))) return std::nullopt;
   return content;
 }
@@ -143,7 +143,8 @@ bool ReadBucket(std::string_view record, Instant saved_at, Bucket& bucket, Prior
 
   const bool ledger = HasLedger(bucket.algorithm);
   const bool drains = Drains(bucket.algorithm);
-  bucket.amount = fields.Number(0, drains ? bucket.rate - 1 : (ledger ? kMaxTotal : kMaxUsed));
+  const int64_t most_counted = ledger ? kMaxTotal : kMaxUsed;
+  bucket.amount = fields.Number(0, drains ? bucket.rate - 1 : most_counted);
   for (Mark last = {.at = origin, .value = bucket.amount}; fields.ok() && !fields.rest().empty();) {
     const Micros at = fields.Time(last.at);
     if (!bucket.marks.empty() && (drains || at < last.at)) return false;

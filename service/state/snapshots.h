@@ -58,7 +58,7 @@ class Snapshots {
   std::atomic<bool> changes_only_ = false;
   std::atomic<int64_t> saves_ = 0;
   std::atomic<int64_t> failures_ = 0;
-  std::atomic<Micros> saved_at_{};
+  std::atomic<Micros> saved_at_;
 };
 
 }  // namespace penstock

@@ -265,7 +265,8 @@ TEST_F(StateTest, ACopyOfAnEarlierDamagedFileIsNotOverwritten) {
 
 struct Metrics final : MetricSink, std::map<std::string, double> {
   explicit Metrics(const Snapshots& snapshots) { snapshots.Collect(*this); }
-  void Counter(std::string_view name, std::string_view, Labels, double value) override {
+  void Counter(std::string_view name, std::string_view /*help*/, Labels /*labels*/,
+               double value) override {
     (*this)[std::string(name)] = value;
   }
   void Gauge(std::string_view name, std::string_view help, Labels labels, double value) override {

@@ -56,7 +56,7 @@ class Policy {
     // Every rule whose bucket the call names, whatever its conditions or a ban:
     // for showing or resetting a key's usage. It visits every rule.
     kAll,
-    // The concurrency rules among those: for releasing a slot.
+    // The rules among those that make grants: for settling one.
     kLeases,
   };
 

@@ -65,7 +65,7 @@ class Shares {
   std::array<Stripe, 64> stripes_;
   std::atomic<int> instances_ = 1;
   // When the store last answered, to the second.
-  std::atomic<Micros> last_reply_at_{};
+  std::atomic<Micros> last_reply_at_;
 };
 
 }  // namespace penstock

@@ -40,6 +40,7 @@ void BucketTable::Prefetch(const Digest& id) const {
   for (uintptr_t line = 0; line < 3; ++line) {
     // The entries may have moved, but a prefetch cannot fault.
     absl::PrefetchToLocalCacheForWrite(
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
         reinterpret_cast<const void*>(home + (line * ABSL_CACHELINE_SIZE)));
   }
 }

@@ -143,9 +143,9 @@ void MemoryStore::SettleLocked(Transaction& transaction,
   // Locking in order of address rules out deadlock.
   PerCharge<Shard*> locked;
   for (const Charge& charge : charges) {
-    Shard* shard = loaded.emplace_back(ShardOf(charge.bucket)).shard;
-    if (std::ranges::count(locked, shard) > 0) continue;
-    locked.push_back(shard);
+    const auto& one = loaded.emplace_back(ShardOf(charge.bucket));
+    if (std::ranges::count(locked, one.shard) > 0) continue;
+    locked.push_back(one.shard);
     for (size_t i = locked.size() - 1; i > 0 && locked[i - 1] > locked[i]; --i) {
       std::swap(locked[i - 1], locked[i]);
     }

@@ -70,10 +70,11 @@ class Flags {
   void Parsed(Flag flag, Target& target, Parse parse, std::string default_text = "") {
     Add(
         std::move(flag),
-        [&target, parse](std::string_view text) {
+        [&target, parse](std::string_view text) -> absl::Status {
           auto parsed = parse(text);
-          if (parsed.ok()) target = *std::move(parsed);
-          return parsed.status();
+          if (!parsed.ok()) return parsed.status();
+          target = *std::move(parsed);
+          return absl::OkStatus();
         },
         std::move(default_text));
   }
@@ -93,7 +94,8 @@ class Flags {
 
   // One of `choices`, whose names become the flag's `value`.
   template <typename Value>
-  void Choice(Flag flag, Value& target, std::vector<std::pair<std::string_view, Value>> choices) {
+  void Choice(Flag flag, Value& target,
+              const std::vector<std::pair<std::string_view, Value>>& choices) {
     std::vector<std::string_view> names;
     std::string default_text;
     for (const auto& [name, value] : choices) {

@@ -85,7 +85,7 @@ TEST_P(EvictionTest, TheLargestRuleGivesWayUntilTheyAreOfOneSize) {
   earlier.count = Room();
   Call(earlier);
   Call(Flood());
-  EXPECT_NEAR(Remembered(earlier), Remembered(Flood()), Room() / 5);
+  EXPECT_NEAR(Remembered(earlier), Remembered(Flood()), static_cast<double>(Room()) / 5);
 }
 
 TEST_P(EvictionTest, NamedCallersGoAfterEveryAnonymousOne) {

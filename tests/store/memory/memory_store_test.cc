@@ -84,8 +84,7 @@ TEST_F(MemoryStoreTest, AdmitsSixtyFourThreadsExactlyTheLimit) {
           // Both orders, and a third bucket that makes the tables grow meanwhile.
           Charge own = Hourly(1000 + (t * 1000) + i, 1);
           own.action = Action::kTakeIfItFits;
-          admitted +=
-              (t % 2 == 0 ? Admits({hourly, wider, own}) : Admits({own, wider, hourly})) ? 1 : 0;
+          if (t % 2 == 0 ? Admits({hourly, wider, own}) : Admits({own, wider, hourly})) ++admitted;
         }
         Sweep();
         Export(MemoryStore::Scope::kChanged);

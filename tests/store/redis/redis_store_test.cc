@@ -351,7 +351,7 @@ TEST_F(RedisStoreTest, CountsStayExactWhileASlotMoves) {
 }
 
 TEST_F(RedisStoreTest, GoesOnFromWhatItKnewAndThenTellsTheStore) {
-  Valkey valkey;
+  const Valkey valkey;
   Instance& a = Join(valkey.url(), seconds(30), OnStoreFailure::kDecideAlone);
   const Charge charge = PerHour("key", 10);
   Charge slot = PerHour("slot", 1);

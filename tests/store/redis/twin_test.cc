@@ -28,10 +28,10 @@ using std::chrono::milliseconds;
 using std::chrono::seconds;
 
 std::string Show(const Outcome& outcome) {
-  return absl::StrCat("fits ", outcome.fits, ", taken ", outcome.taken, ", remaining ",
-                      outcome.remaining, ", reset ", outcome.reset_after.count(), ", delay ",
-                      outcome.delay.count(), ", blocked ", outcome.blocked_from.count(), " to ",
-                      outcome.blocked_until.count());
+  return absl::StrCat(outcome.fits ? "fits" : "does not fit", outcome.taken ? ", taken" : "",
+                      ", remaining ", outcome.remaining, ", reset ", outcome.reset_after.count(),
+                      ", delay ", outcome.delay.count(), ", blocked ", outcome.blocked_from.count(),
+                      " to ", outcome.blocked_until.count());
 }
 
 class TwinTest : public testing::Test {
@@ -53,6 +53,7 @@ class TwinTest : public testing::Test {
   void Compare(const std::vector<std::vector<Charge>>& calls) {
     for (const Transaction& actual : RunInStore(calls)) {
       std::vector<Bucket*> buckets;
+      buckets.reserve(actual.charges.size());
       for (const Charge& charge : actual.charges) buckets.push_back(&reference_[charge.bucket]);
       std::vector<Outcome> expected(buckets.size());
       const bool admitted = Settle(actual.charges, buckets, clock_.Now(), expected);

@@ -109,7 +109,7 @@ class Scenario {
 
   void KeepToTheLimit() {
     CallInTurn(limit_ / 4, 1ms);
-    const Fault fault = static_cast<Fault>(Pick(1, 4));
+    const auto fault = static_cast<Fault>(Pick(1, 4));
     Begin(fault);
     CallInTurn(limit_ / 4, network_.Between(1ms, 50ms));
     network_.RunFor(1500ms);
@@ -213,7 +213,8 @@ class Scenario {
     AnyInstance().Restart();
   }
 
-  void Ask(Instance& instance, const PolicyRequest& request, Instance::OnAnswer on_answer = {}) {
+  static void Ask(Instance& instance, const PolicyRequest& request,
+                  const Instance::OnAnswer& on_answer = {}) {
     instance.Ask(request, [on_answer](const Instance::Answer& answer) {
       EXPECT_TRUE(answer.ok);
       EXPECT_LE(answer.took, Instance::kTimeout);

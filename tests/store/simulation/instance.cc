@@ -76,7 +76,7 @@ void Instance::Restart() {
   Start(std::move(saved));
 }
 
-void Instance::Ask(const PolicyRequest& request, OnAnswer on_answer) {
+void Instance::Ask(const PolicyRequest& request, const OnAnswer& on_answer) {
   Limiter& limiter = process_->limiter;
   ChargesBatch& batch = limiter.NewBatch();
   CHECK_OK(limiter.matcher().Match(*config_.rules->Find("d"), request, batch.Add()));

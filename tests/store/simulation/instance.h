@@ -34,7 +34,7 @@ class Instance {
   // Stops and starts again with what it would have saved. It must have no call in flight.
   void Restart();
 
-  void Ask(const PolicyRequest& request, OnAnswer on_answer);
+  void Ask(const PolicyRequest& request, const OnAnswer& on_answer);
 
  private:
   struct Process;
