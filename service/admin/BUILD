@@ -35,6 +35,7 @@ cc_library(
 cc_library(
     name = "overrides",
     srcs = [
+        "fleet_map.cc",
         "local_storage.cc",
         "override_lines.cc",
         "override_lines.h",
@@ -43,6 +44,7 @@ cc_library(
         "shared_storage.cc",
     ],
     hdrs = [
+        "fleet_map.h",
         "override_registry.h",
         "override_storage.h",
         "shared_copy.h",
@@ -57,6 +59,7 @@ cc_library(
         "//service/config/yaml",
         "//service/observe/logging",
         "//service/rules",
+        "//service/rules:key_table",
         "//service/state:state_dir",
         "//service/state:text_file",
         "//service/store/redis:config",
@@ -69,6 +72,32 @@ cc_library(
     ],
 )
 
+# Without COPTS, because an import of a million keys passes through it.
+cc_library(
+    name = "keys",
+    srcs = [
+        "key_edit.cc",
+        "key_registry.cc",
+        "key_storage.cc",
+    ],
+    hdrs = [
+        "key_edit.h",
+        "key_registry.h",
+        "key_storage.h",
+    ],
+    deps = [
+        ":overrides",
+        "//service/base:clock",
+        "//service/base:time",
+        "//service/observe/logging",
+        "//service/rules:key_table",
+        "//service/state:state_dir",
+        "//service/store/redis:config",
+        "//service/store/redis:map_entry",
+        "@deps//:absl",
+    ],
+)
+
 cc_library(
     name = "admin",
     srcs = [
@@ -77,6 +106,8 @@ cc_library(
         "admin_listener.cc",
         "bucket_access.cc",
         "bucket_access.h",
+        "key_admin.cc",
+        "key_admin.h",
     ],
     hdrs = [
         "admin_listener.h",
@@ -85,19 +116,23 @@ cc_library(
     copts = COPTS,
     deps = [
         ":access",
+        ":keys",
         ":overrides",
         ":subject",
         "//proto:admin",
         "//service/base:clock",
         "//service/base:event_loop",
+        "//service/config/yaml",
         "//service/limiter",
         "//service/net:connections",
         "//service/net:listener",
         "//service/net:tls",
         "//service/observe:telemetry",
+        "//service/observe/history",
         "//service/observe/logging",
         "//service/rpc:raw_service",
         "//service/rules",
+        "//service/rules:key_table",
         "//service/rules:limit_syntax",
         "//service/rules:spelling",
         "@deps//:absl",

@@ -7,6 +7,7 @@
 #include "penstock/v1/admin.pb.h"
 #include "service/admin/admin_parts.h"
 #include "service/admin/bucket_access.h"
+#include "service/admin/key_admin.h"
 #include "service/admin/subject.h"
 #include "service/rules/api_key.h"
 
@@ -28,19 +29,33 @@ class Admin {
   absl::StatusOr<v1::ClearOverrideResponse> ClearOverride(const v1::ClearOverrideRequest& request,
                                                           std::string_view peer);
   v1::ListOverridesResponse ListOverrides(const v1::ListOverridesRequest& request) const;
+  absl::StatusOr<v1::SetKeyResponse> SetKey(const v1::SetKeyRequest& request,
+                                            std::string_view peer);
+  absl::StatusOr<v1::DeleteKeyResponse> DeleteKey(const v1::DeleteKeyRequest& request,
+                                                  std::string_view peer);
+  absl::StatusOr<v1::ListKeysResponse> ListKeys(const v1::ListKeysRequest& request) const;
+  absl::StatusOr<v1::ImportKeysResponse> ImportKeys(const v1::ImportKeysRequest& request,
+                                                    std::string_view peer);
 
  private:
+  using Target = OverrideRegistry::Target;
+
   absl::StatusOr<ResolvedSubject> Find(const v1::Subject& subject) const;
   // Returns those digests of the key `text` under which an override is stored.
   KeyDigests OverriddenSpellings(std::string_view domain, std::string_view text) const;
-  absl::StatusOr<KeyDigests> FindKeysToClear(const v1::Subject& subject, std::string& domain) const;
+  // Returns the key, workspace or range that an override of `subject` is for.
+  absl::StatusOr<Target> FindTarget(const v1::Subject& subject) const;
+  absl::StatusOr<std::vector<Target>> FindTargetsToClear(const v1::Subject& subject,
+                                                         std::string& domain) const;
   std::vector<Digest> SeenKeys(std::string_view domain) const;
-  // The domain need not be loaded.
+  // For these two the domain need not be loaded.
+  v1::Identity IdentifyTarget(std::string_view domain, const Target& target) const;
   v1::Identity IdentifyKey(const Config& config, std::string_view domain, const Digest& key) const;
   v1::Identity IdentifySubject(const ResolvedSubject& subject) const;
 
   AdminParts parts_;
   BucketAccess buckets_;
+  KeyAdmin keys_;
 };
 
 }  // namespace penstock

@@ -64,6 +64,10 @@ class AdminService {
     Add("SetOverride", &Admin::SetOverride);
     Add("ClearOverride", &Admin::ClearOverride);
     Add("ListOverrides", &Admin::ListOverrides);
+    Add("SetKey", &Admin::SetKey);
+    Add("DeleteKey", &Admin::DeleteKey);
+    Add("ListKeys", &Admin::ListKeys);
+    Add("ImportKeys", &Admin::ImportKeys);
   }
 
   grpc::Service* methods() { return &methods_; }

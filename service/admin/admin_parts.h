@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "service/admin/key_registry.h"
 #include "service/admin/override_registry.h"
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
@@ -18,6 +19,7 @@ struct AdminParts {
   EventLoop* loop = nullptr;
   Limiter* limiter = nullptr;
   OverrideRegistry* overrides = nullptr;
+  KeyRegistry* keys = nullptr;
   const Telemetry* telemetry = nullptr;
   const Clock* clock = nullptr;
 };

@@ -23,19 +23,28 @@ std::string OverrideLine(std::string_view key, std::string_view value) {
   return absl::StrCat("\n", LineChecksum(key, value), "\t", key, "\t", value, "\n");
 }
 
-int ReadOverrideLines(std::string_view text, std::map<std::string, std::string>& entries) {
+int VisitOverrideLines(std::string_view text,
+                       absl::FunctionRef<void(std::string_view, std::string_view)> visit) {
   int damaged = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    const std::vector<std::string> parts = absl::StrSplit(line, absl::MaxSplits('\t', 2));
+    const std::vector<std::string_view> parts = absl::StrSplit(line, absl::MaxSplits('\t', 2));
     if (parts.size() < 3 || parts[0] != LineChecksum(parts[1], parts[2])) {
       damaged += parts.size() > 1 ? 1 : 0;
-    } else if (parts[2].empty()) {
-      entries.erase(parts[1]);
     } else {
-      entries[parts[1]] = parts[2];
+      visit(parts[1], parts[2]);
     }
   }
   return damaged;
+}
+
+int ReadOverrideLines(std::string_view text, std::map<std::string, std::string>& entries) {
+  return VisitOverrideLines(text, [&entries](std::string_view key, std::string_view value) {
+    if (value.empty()) {
+      entries.erase(std::string(key));
+    } else {
+      entries[std::string(key)] = value;
+    }
+  });
 }
 
 }  // namespace penstock

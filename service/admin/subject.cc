@@ -1,11 +1,13 @@
 #include "service/admin/subject.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "service/observe/history/usage.h"
 #include "service/rules/api_key.h"
 #include "service/rules/billing_anchor.h"
@@ -107,6 +109,9 @@ absl::Status ResolveDescriptor(const v1::Subject& subject, ResolvedSubject& reso
 absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen) {
   const absl::StatusOr<const Domain*> domain = config.rules->Choose(subject.domain());
   if (!domain.ok()) return domain.status();
+  if (!subject.workspace().empty()) {
+    return absl::InvalidArgumentError("only an override takes a workspace; name one of its keys");
+  }
   ResolvedSubject resolved = {.config = std::move(config), .domain = *domain};
   const absl::Status status = resolved.domain->takes_descriptors()
                                   ? ResolveDescriptor(subject, resolved)
@@ -128,6 +133,16 @@ v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock) {
   identity.set_listed(caller.listed);
   identity.set_billing_anchor(FormatBillingAnchor(caller.billing_anchor));
   return identity;
+}
+
+std::string DescribeChange(const v1::Change& change) {
+  if (change.has_plan()) return "plan " + change.plan();
+  if (change.has_limit()) return "limit " + change.limit();
+  if (change.has_billing_anchor()) return "billing anchor " + change.billing_anchor();
+  if (!change.has_named_limits()) return change.exempt() ? "exempt" : "banned";
+  const auto& limits = change.named_limits().limits();
+  const std::map<std::string, std::string> sorted(limits.begin(), limits.end());
+  return "limit " + absl::StrJoin(sorted, ", ", absl::PairFormatter("="));
 }
 
 v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -38,8 +39,11 @@ using SeenKeys = absl::FunctionRef<std::vector<Digest>(std::string_view domain)>
 
 absl::StatusOr<ResolvedSubject> Resolve(const v1::Subject& subject, Config config, SeenKeys seen);
 
-// Returns who the subject is. Leaves out `key_override`.
+// Returns who the subject is. Leaves out the overrides.
 v1::Identity Identify(const ResolvedSubject& subject, const Clock& clock);
+
+// "plan pro", "limit 600/minute", "limit credits=1000/day", "exempt", "banned".
+std::string DescribeChange(const v1::Change& change);
 
 // Says which rules apply to the subject. Needs no running server.
 v1::ExplainResponse Explain(const ResolvedSubject& subject, const Clock& clock);

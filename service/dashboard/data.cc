@@ -116,7 +116,8 @@ std::string OverviewJson(const RulesStatus& status, const AllCounters& counters,
 
   std::span<const std::string> warnings;
   if (status.rules != nullptr) warnings = status.rules->warnings();
-  const auto top = status.callers->Top(history, {.minutes = minutes, .count = kCallersShown});
+  const auto top = status.callers->Top(history, {.minutes = minutes, .count = kCallersShown},
+                                       status.overrides.get());
   return Dump({{"allowed", calls.allowed},
                {"refused", calls.refused},
                {"by_calls", ToJson(top.by_calls)},
@@ -132,7 +133,8 @@ std::string OverviewJson(const RulesStatus& status, const AllCounters& counters,
 }
 
 std::string FindJson(const RulesStatus& status, History& history, std::string_view text) {
-  return Dump({{"callers", ToJson(status.callers->Find(history, text, kCallersShown))}});
+  return Dump({{"callers", ToJson(status.callers->Find(history, text, kCallersShown,
+                                                       status.overrides.get()))}});
 }
 
 std::optional<std::string> HistoryJson(History& history, std::string_view id) {

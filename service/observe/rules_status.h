@@ -15,6 +15,8 @@ namespace penstock {
 struct RulesStatus {
   // The rules are null until the first load.
   std::shared_ptr<const RuleSet> rules;
+  // With the key tables, for `callers` to name keys by. May be null.
+  std::shared_ptr<const Overrides> overrides;
   std::shared_ptr<const CallerDirectory> callers = std::make_shared<CallerDirectory>(nullptr);
   // When the rules were loaded, on the wall clock.
   Micros loaded_at{};

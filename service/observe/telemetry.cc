@@ -91,6 +91,12 @@ void Telemetry::OnRulesLoaded(std::shared_ptr<const RuleSet> rules) {
   ++status_.loads;
 }
 
+void Telemetry::OnOverridesChanged(std::shared_ptr<const Overrides> overrides) {
+  const absl::MutexLock lock(mutex_);
+  // The old ones are freed after the lock is released.
+  status_.overrides.swap(overrides);
+}
+
 void Telemetry::OnSavedRulesLoaded(std::shared_ptr<const RuleSet> rules,
                                    const absl::Status& error) {
   OnRulesLoaded(std::move(rules));
@@ -178,7 +184,8 @@ std::string Telemetry::RenderMetrics() const {
 }
 
 std::vector<CallerUsage> Telemetry::TopCallers(const TopQuery& query) const {
-  CallerDirectory::Ranking top = rules_status().callers->Top(history_, query);
+  const RulesStatus status = rules_status();
+  CallerDirectory::Ranking top = status.callers->Top(history_, query, status.overrides.get());
   std::vector<CallerUsage> callers;
   for (NamedCaller& caller :
        query.order == TopQuery::Order::kCalls ? top.by_calls : top.by_refusals) {

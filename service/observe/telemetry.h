@@ -57,6 +57,8 @@ class Telemetry {
   void OnReloadFailed(const absl::Status& error);
   void OnSavedRulesLoaded(std::shared_ptr<const RuleSet> rules, const absl::Status& error);
 
+  void OnOverridesChanged(std::shared_ptr<const Overrides> overrides);
+
   [[nodiscard]] Registration AddCollector(Collector collector);
 
   // Returns a handler for `loop` that answers any path with the metrics.

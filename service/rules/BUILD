@@ -70,8 +70,10 @@ cc_library(
     hdrs = [
         "key_page.h",
         "key_table.h",
+        "listed_key.h",
     ],
     deps = [
+        ":rules",
         "//service/algorithms:limit",
         "//service/base:digest",
         "//service/base:shared_text",

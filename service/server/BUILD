@@ -52,6 +52,7 @@ cc_library(
         ":workers",
         "//service/admin",
         "//service/admin:access",
+        "//service/admin:keys",
         "//service/admin:overrides",
         "//service/api:envoy_service",
         "//service/api:http_service",

@@ -77,7 +77,7 @@ absl::Status Server::Start() {
   if (absl::Status loaded = stores_.Load(state_dir_.get()); !loaded.ok()) return loaded;
 
   StartWorkers(*rules);
-  if (absl::Status loaded = LoadOverrides(); !loaded.ok()) return loaded;
+  if (absl::Status loaded = LoadOverridesAndKeys(); !loaded.ok()) return loaded;
   transport_.emplace(workers_->loops());
   collector_ = telemetry_.AddCollector([this](MetricSink& sink) { Collect(sink); });
   rule_source_->Start([this](LoadResult reloaded) { OnReload(std::move(reloaded)); });
@@ -133,7 +133,7 @@ void Server::StartWorkers(std::shared_ptr<const RuleSet> rules) {
   workers_.emplace(thread_count_, Config{.rules = std::move(rules)}, set_up);
 }
 
-absl::Status Server::LoadOverrides() {
+absl::Status Server::LoadOverridesAndKeys() {
   const std::optional<RedisConfig>& shared = stores_.shared_store();
   if (!shared && state_dir_ != nullptr) {
     if (absl::Status moved = KeepSharedOverridesLocally(*state_dir_); !moved.ok()) return moved;
@@ -141,9 +141,19 @@ absl::Status Server::LoadOverrides() {
   overrides_.emplace(shared ? SharedOverrideStorage(*shared, state_dir_.get(), clock_)
                             : LocalOverrideStorage(state_dir_.get()),
                      clock_, [this](std::shared_ptr<const Overrides> overrides) {
+                       telemetry_.OnOverridesChanged(overrides);
                        workers_->SetOverrides(std::move(overrides));
                      });
-  return overrides_->Open();
+  keys_.emplace(shared ? SharedKeyStorage(*shared, state_dir_.get(), clock_)
+                       : LocalKeyStorage(state_dir_.get(), clock_),
+                clock_, [this](const std::string& domain, std::shared_ptr<const KeyTable> table) {
+                  overrides_->PublishKeyTable(domain, std::move(table));
+                });
+  // The keys are read from a shared store while the overrides wait for it.
+  absl::Status opened = keys_->Open();
+  if (opened.ok()) opened = overrides_->Open();
+  if (opened.ok()) keys_->AwaitStore();
+  return opened;
 }
 
 absl::Status Server::ServePorts(Listeners listeners) {
@@ -204,6 +214,7 @@ absl::StatusOr<std::string> Server::ServeAdmin() {
        .loop = &worker.loop,
        .limiter = worker.limiter.get(),
        .overrides = &*overrides_,
+       .keys = &*keys_,
        .telemetry = &telemetry_,
        .clock = &clock_});
   if (listener.ok()) {
@@ -249,6 +260,7 @@ absl::Status Server::Stop() {
   BeginDrain(Micros::zero());
   transport_->Stop(kStopGrace);
   admin_.reset();
+  keys_.reset();
   overrides_.reset();
   // This stops the thread, and waits for it.
   saver_ = {};

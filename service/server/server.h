@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "service/admin/admin_listener.h"
+#include "service/admin/key_registry.h"
 #include "service/admin/override_registry.h"
 #include "service/base/clock.h"
 #include "service/base/event_loop.h"
@@ -51,7 +52,7 @@ class Server {
   LoadResult LoadFirstRules();
   void SaveGoodRules(std::span<const RuleFile> files) const;
   void StartWorkers(std::shared_ptr<const RuleSet> rules);
-  absl::Status LoadOverrides();
+  absl::Status LoadOverridesAndKeys();
   absl::Status ServePorts(Listeners listeners);
   // Returns the address that was bound, or "off".
   absl::StatusOr<std::string> ServeAdmin();
@@ -73,6 +74,7 @@ class Server {
   std::jthread saver_;
   std::optional<Workers> workers_;
   std::optional<OverrideRegistry> overrides_;
+  std::optional<KeyRegistry> keys_;
   std::unique_ptr<AdminListener> admin_;
   std::optional<net::Transport> transport_;
   // The transport owns the gRPC server.

@@ -22,3 +22,13 @@ unit_test(
         "@deps//:absl",
     ],
 )
+
+unit_test(
+    name = "key_registry_test",
+    srcs = ["key_registry_test.cc"],
+    deps = [
+        "//service/admin:keys",
+        "//service/base:files",
+        "@deps//:absl",
+    ],
+)

@@ -26,6 +26,7 @@ class Server:
     counts: bool = True
     http_address: str = ""
     tls_ca: str = ""
+    state_dir: str = ""
     # (domain, how many) -> the first of a range of keys that it has seen.
     known_keys: dict[tuple[str, int], int] = field(default_factory=dict)
 
@@ -73,7 +74,9 @@ class Servers(ExitStack):
             )
             command += ["--tls-cert", certificate, "--tls-key", key]
         pid = self._start(command, address, http)
-        return Server(address, [pid], http_address=http, tls_ca=certificate)
+        return Server(
+            address, [pid], http_address=http, tls_ca=certificate, state_dir=f"{home}/state"
+        )
 
     def baseline(self) -> Server:
         [address] = free_addresses(1)

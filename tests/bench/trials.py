@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import threading
 import time
 import urllib.request
@@ -12,7 +13,7 @@ from statistics import median
 from tests.bench.generator import Generator
 from tests.bench.report import calls, values
 from tests.bench.scenarios import SAVE_OFTEN
-from tests.bench.servers import Server, Servers
+from tests.bench.servers import PATIENCE_SECONDS, Server, Servers
 from tests.bench.work import AMPLE, Work
 
 Figures = dict[str, float]
@@ -125,7 +126,51 @@ def soak(generator: Generator, seconds: float = 30) -> Figures:
     }
 
 
-TRIALS = {trial.__name__: trial for trial in (idle, spread, flood, soak)}
+def table(generator: Generator, seconds: float = 1) -> Figures:
+    """Imports a million keys, alone and in a fleet. Each has a label and an anchored workspace."""
+    count, work = 1_000_000, Work(listed=1)
+    first = generator.take_keys(count)
+    with Servers() as servers:
+        config, few, many = _write(servers, work), *(servers.directory() / n for n in "ab")
+        for file, rows in (few, 10), (many, count):
+            row = "key-{0:09},paid,team-{0:09},user-{0:09},2027-01-31\n"
+            lines = map(row.format, range(first, first + rows))
+            file.write_text("key,plan,workspace,label,billing_anchor\n" + "".join(lines))
+        small, large = servers.penstock(config), servers.penstock(config)
+        for server in small, large:
+            _admin(server, "keys", "import", str(few))
+        before = _memory_mib(large, "VmRSS")
+        figures = {"seconds to import": _timed_import(large, many)}
+        figures["bytes a key"] = (_memory_mib(large, "VmRSS") - before) * 2**20 / count
+
+        for server in small, large:
+            generator.introduce(server, work, first)
+        runs = [
+            generator.measure(s, work, first, seconds) for _ in range(5) for s in (small, large)
+        ]
+        with_ten, with_all = (median(values(runs[n::2], "cpu_us")) for n in (0, 1))
+        figures["% of a decision's cost with ten keys"] = 100 * with_all / with_ten
+
+        store = f"redis://{servers.valkey().address}"
+        writer, follower = (servers.penstock(config, "--store", store, pinned=False) for _ in "ab")
+        figures["seconds to import in a fleet"] = _timed_import(writer, many)
+        waits = []
+        for n in range(11):
+            began = time.monotonic()
+            _admin(writer, "keys", "set", "--key", f"new-{n}", "--plan", "paid", "--label", "found")
+            while "(found)" not in _admin(follower, "explain", "--key", f"new-{n}"):
+                if time.monotonic() - began > PATIENCE_SECONDS:
+                    raise Unmet("A key never reached the second instance")
+            waits.append(1000 * (time.monotonic() - began))
+        # The first change waits for the follower to read the import.
+        figures["ms for a change to reach the fleet, longest of ten"] = max(waits[1:])
+    bounds = [10, 100, 115, 10, 1000]
+    if any(value > most for value, most in zip(figures.values(), bounds, strict=True)):
+        raise Unmet(f"{figures} exceeds {bounds}")
+    return figures
+
+
+TRIALS = {trial.__name__: trial for trial in (idle, spread, flood, soak, table)}
 
 
 def _write(servers: Servers, *works: Work) -> Path:
@@ -133,6 +178,20 @@ def _write(servers: Servers, *works: Work) -> Path:
     for work in works:
         (directory / f"{work.domain}.yaml").write_text(work.rule_file(first_key=0))
     return directory
+
+
+def _admin(server: Server, *arguments: str) -> str:
+    command = ["service/penstock", *arguments, "--state-dir", server.state_dir]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr)
+    return done.stdout
+
+
+def _timed_import(server: Server, file: Path) -> float:
+    began = time.monotonic()
+    _admin(server, "keys", "import", str(file))
+    return time.monotonic() - began
 
 
 def _edit_and_reload(server: Server, directory: Path) -> None:

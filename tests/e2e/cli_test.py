@@ -31,13 +31,13 @@ def with_env(**variables):
 
 
 def test_every_command_has_help_with_an_example_and_json_errors():
-    commands = re.findall(r"^  (\w+)  +[A-Z]", penstock("--help").stdout, re.MULTILINE)
-    assert {"serve", "check", "validate", "calc", "simulate"} <= set(commands)
+    commands = re.findall(r"^  (\w+(?: \w+)?)  +[A-Z]", penstock("--help").stdout, re.MULTILINE)
+    assert {"serve", "check", "validate", "calc", "simulate", "keys set"} <= set(commands)
     for command in commands:
-        result = penstock(command, "--help")
+        result = penstock(*command.split(), "--help")
         assert result.returncode == 0
         assert f"  penstock {command}" in result.stdout.partition("\nExample")[2]
-        assert "--nonsense" in as_json(command, "--nonsense", code=2)["error"]["message"]
+        assert "--nonsense" in as_json(*command.split(), "--nonsense", code=2)["error"]["message"]
 
 
 def test_version():

@@ -1,7 +1,5 @@
 #include "service/observe/history/callers.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -11,7 +9,6 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/hash/hash.h"
-#include "absl/numeric/bits.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
 #include "service/rules/address.h"
@@ -35,14 +32,7 @@ CallerKind KindOf(const CallerId& caller) {
 }
 
 std::string FormatAddress(const Digest& digest) {
-  if (digest == Digest()) return "";
-  const std::array bytes = {absl::byteswap(digest.high), absl::byteswap(digest.low)};
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  if (Address{absl::MakeUint128(digest.high, digest.low)}.is_v4()) {
-    const in_addr v4 = {htonl(static_cast<uint32_t>(digest.low))};
-    return inet_ntop(AF_INET, &v4, text.data(), text.size());
-  }
-  return inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
+  return digest == Digest() ? "" : Address{absl::MakeUint128(digest.high, digest.low)}.ToString();
 }
 
 // The slowest enforced rate among the rules that count all of a key's calls. Where there is no
@@ -166,7 +156,8 @@ CallerDirectory::CallerDirectory(std::shared_ptr<const RuleSet> rules) : rules_(
   }
 }
 
-CallerDirectory::Ranking CallerDirectory::Top(History& history, const TopQuery& query) const {
+CallerDirectory::Ranking CallerDirectory::Top(History& history, const TopQuery& query,
+                                              const Overrides* overrides) const {
   Leaders by_calls(query.count, Calls);
   Leaders by_refusals(query.count, Refusals);
   history.ForEachCaller(query.minutes, [&](const History::Total& total) {
@@ -176,11 +167,12 @@ CallerDirectory::Ranking CallerDirectory::Top(History& history, const TopQuery& 
     by_calls.Offer(total);
     by_refusals.Offer(total);
   });
-  return {.by_calls = Name(by_calls.Best()), .by_refusals = Name(by_refusals.Best())};
+  return {.by_calls = Name(by_calls.Best(), overrides),
+          .by_refusals = Name(by_refusals.Best(), overrides)};
 }
 
 std::vector<NamedCaller> CallerDirectory::Find(History& history, std::string_view text,
-                                               size_t count) const {
+                                               size_t count, const Overrides* overrides) const {
   text = absl::StripAsciiWhitespace(text);
   if (rules_ == nullptr || text.empty()) return {};
   const absl::flat_hash_set<Digest> digests = CallersMeant(*rules_, text);
@@ -190,35 +182,38 @@ std::vector<NamedCaller> CallerDirectory::Find(History& history, std::string_vie
   history.ForEachCaller(kHistoryMinutes, [&](const History::Total& total) {
     const CallerId& caller = total.latest.caller;
     if (!scopes_.contains(caller.scope)) return;
-    if (digests.contains(caller.digest) || LabelOf(caller) == text ||
+    if (digests.contains(caller.digest) || Describe(caller, overrides).label == text ||
         fingerprint.Names(caller.digest)) {
       found.Offer(total);
     }
   });
-  return Name(found.Best());
+  return Name(found.Best(), overrides);
 }
 
-std::string_view CallerDirectory::LabelOf(const CallerId& caller) const {
+Caller CallerDirectory::Describe(const CallerId& caller, const Overrides* overrides) const {
   const Scope& scope = scopes_.at(caller.scope);
-  if (scope.rule != nullptr) return scope.rule->name;
+  if (scope.rule != nullptr) return {.label = scope.rule->name};
   if (KindOf(caller) == CallerKind::kAddress) return {};
-  return scope.domain->Describe(caller.digest).label;
+  const bool has_any = overrides != nullptr && overrides->contains(scope.domain->name);
+  return scope.domain->Describe(caller.digest,
+                                has_any ? &overrides->at(scope.domain->name) : nullptr);
 }
 
-std::vector<NamedCaller> CallerDirectory::Name(const std::vector<History::Total>& totals) const {
+std::vector<NamedCaller> CallerDirectory::Name(const std::vector<History::Total>& totals,
+                                               const Overrides* overrides) const {
   std::vector<NamedCaller> named;
   for (const History::Total& total : totals) {
     const CallerId& caller = total.latest.caller;
     const Domain& domain = *scopes_.at(caller.scope).domain;
-    const bool is_key = KindOf(caller) == CallerKind::kKey;
+    const Caller known = Describe(caller, overrides);
     named.push_back({.id = caller,
                      .usage = {
                          .domain = domain.name,
                          .kind = KindOf(caller),
                          .id = caller.digest,
                          .name = NameOf(caller),
-                         .label = std::string(LabelOf(caller)),
-                         .plan = std::string(is_key ? domain.Describe(caller.digest).plan : ""),
+                         .label = std::string(known.label),
+                         .plan = std::string(known.plan),
                          .limit = LimitOf(total.latest),
                          .allowed = total.allowed,
                          .refused = total.refused,

@@ -35,7 +35,7 @@ struct NamedCaller {
 };
 
 // Names callers by one rule set, and leaves out those whose domain or descriptor rule it lacks.
-// Immutable; any thread may use it.
+// `overrides` may be null. Immutable; any thread may use it.
 class CallerDirectory {
  public:
   explicit CallerDirectory(std::shared_ptr<const RuleSet> rules);
@@ -45,11 +45,12 @@ class CallerDirectory {
     std::vector<NamedCaller> by_refusals;
   };
   // In both orders, whichever `query` asks for.
-  Ranking Top(History& history, const TopQuery& query) const;
+  Ranking Top(History& history, const TopQuery& query, const Overrides* overrides) const;
 
   // The busiest `count` callers that `text` names: as a key, its digest or fingerprint, a label, an
   // address, or a descriptor written "key=value, key=value".
-  std::vector<NamedCaller> Find(History& history, std::string_view text, size_t count) const;
+  std::vector<NamedCaller> Find(History& history, std::string_view text, size_t count,
+                                const Overrides* overrides) const;
 
  private:
   struct Scope {
@@ -58,8 +59,9 @@ class CallerDirectory {
     const Rule* rule = nullptr;
   };
 
-  std::string_view LabelOf(const CallerId& caller) const;
-  std::vector<NamedCaller> Name(const std::vector<History::Total>& totals) const;
+  Caller Describe(const CallerId& caller, const Overrides* overrides) const;
+  std::vector<NamedCaller> Name(const std::vector<History::Total>& totals,
+                                const Overrides* overrides) const;
 
   const std::shared_ptr<const RuleSet> rules_;
   absl::flat_hash_map<uint64_t, Scope> scopes_;

@@ -171,7 +171,8 @@ std::vector<RuleExplanation> Policy::Explain(const Call& call, const KeyOverride
   CallFacts facts(model_->vocabulary, call, caller, scratch);
   std::vector<RuleExplanation> explanations;
   if (const Rule* refusal = model_->RefusalOf(caller)) {
-    std::string reason = caller.banned ? "An override bans the key." : "The call has several keys.";
+    std::string reason =
+        caller.banned ? "An override bans the caller." : "The call has several keys.";
     explanations.push_back({.rule = refusal,
                             .applies = true,
                             .reason = std::move(reason),

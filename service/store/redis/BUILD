@@ -127,7 +127,10 @@ cc_library(
     name = "map_entry",
     srcs = ["map_entry.cc"],
     hdrs = ["map_entry.h"],
-    deps = ["@deps//:absl"],
+    deps = [
+        "//service/base:shared_text",
+        "@deps//:absl",
+    ],
 )
 
 cc_library(

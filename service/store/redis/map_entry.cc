@@ -19,13 +19,14 @@ std::optional<MapEntry> MapEntry::Decode(std::string_view text) {
       entry.stamp > kMaxStamp) {
     return std::nullopt;
   }
-  if (text[kStampDigits] == '+') entry.value = text.substr(kStampDigits + 1);
+  if (text[kStampDigits] == '+') entry.value = std::string(text.substr(kStampDigits + 1));
   if (!entry.value && text.substr(kStampDigits) != "-") return std::nullopt;
   return entry;
 }
 
 std::string MapEntry::Encode() const {
-  return absl::StrCat(absl::Dec(stamp, absl::kZeroPad16), value ? "+" : "-", value.value_or(""));
+  return absl::StrCat(absl::Dec(stamp, absl::kZeroPad16), value ? "+" : "-",
+                      value ? value->view() : "");
 }
 
 }  // namespace penstock

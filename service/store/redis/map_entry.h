@@ -5,6 +5,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
+
+#include "service/base/shared_text.h"
 
 namespace penstock {
 
@@ -21,9 +25,12 @@ struct MapEntry {
   // come after every write that the writer knew of.
   int64_t stamp = 0;
   // Nothing if the key was erased.
-  std::optional<std::string> value;
+  std::optional<SharedText> value;
 };
 
 using MapEntries = std::map<std::string, MapEntry>;
+
+// Keys and their new values, in the order of writing. No value erases the key.
+using MapWrites = std::vector<std::pair<std::string, std::optional<SharedText>>>;
 
 }  // namespace penstock

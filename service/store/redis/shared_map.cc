@@ -19,8 +19,9 @@ namespace {
 
 constexpr Micros kPollInterval = std::chrono::milliseconds(250);
 constexpr size_t kMaxQueuedWrites = 1024;
-// Keeps a script, which holds up the whole store, to about a millisecond.
-constexpr size_t kMostRestoredAtOnce = 100;
+// These keep a script, which holds up the whole store, to about a millisecond.
+constexpr size_t kMostEntriesAtOnce = 100;
+constexpr size_t kMostBytesAtOnce = size_t{256} << 10;
 // The stamp of this key's entry is the floor: erasures below it are forgotten.
 constexpr const char* kFloorKey = "floor";
 
@@ -31,8 +32,9 @@ constexpr const char* kFloorKey = "floor";
 class SharedMap::Replica {
  public:
   Replica(EventLoop& loop, RedisConfig config, std::string name, const Clock& clock,
-          MapEntries copy, Callbacks callbacks)
+          MapEntries copy, Callbacks callbacks, size_t max_entries)
       : name_(std::move(name)),
+        max_entries_(max_entries),
         clock_(clock),
         callbacks_(std::move(callbacks)),
         router_(loop, std::move(config), embedded::kSharedMapLua),
@@ -49,9 +51,9 @@ class SharedMap::Replica {
     next_.StartAtEndOfTurn();
   }
 
-  void Write(std::string key, std::optional<std::string> value, Done done) {
+  void Write(MapWrites writes, Done done) {
     if (writes_.size() < kMaxQueuedWrites) {
-      writes_.push_back({std::move(key), std::move(value), std::move(done)});
+      writes_.push_back({.writes = std::move(writes), .done = std::move(done)});
     } else {
       turned_away_.push_back(std::move(done));
     }
@@ -69,18 +71,20 @@ class SharedMap::Replica {
     next_.StartAtEndOfTurn();
   }
 
+  bool is_catching_up() const { return is_behind_ || !cursor_.empty(); }
   const MapEntries& entries() const { return entries_; }
 
  private:
   using Parts = std::span<const redisReply* const>;
 
   struct PendingWrite {
-    std::string key;
-    std::optional<std::string> value;
+    MapWrites writes;
+    // How many of them the store has.
+    size_t stored = 0;
     Done done;
   };
 
-  bool IsAlike() const { return !version_.empty() && cursor_.empty() && unconfirmed_.empty(); }
+  bool IsAlike() const { return !version_.empty() && !is_catching_up() && unconfirmed_.empty(); }
 
   void SendNext() {
     for (Done& done : std::exchange(turned_away_, {})) {
@@ -96,18 +100,32 @@ class SharedMap::Replica {
                        version_,
                        cursor_,
                        absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random_), absl::kZeroPad16)),
-                       writing_ ? absl::StrCat(kMaxEntries) : ""};
+                       writing_ ? absl::StrCat(max_entries_) : ""};
+    AddEntries();
+    router_.Run(call_);
+  }
+
+  // Adds to the call the next entries to write or to restore.
+  void AddEntries() {
+    entries_sent_ = 0;
+    size_t bytes = 0;
+    const auto add = [&](const std::string& key, const MapEntry& entry) {
+      const std::string text = entry.Encode();
+      call_.arguments.Add(CommandArgs{key, text});
+      bytes += text.size();
+      return ++entries_sent_ < kMostEntriesAtOnce && bytes < kMostBytesAtOnce;
+    };
     if (writing_) {
-      const MapEntry entry = {.stamp = std::max(clock_.Now().wall.count(), latest_ + 1),
-                              .value = writes_.front().value};
-      call_.arguments.Add(CommandArgs{writes_.front().key, entry.Encode()});
-    } else if (cursor_.empty() && !version_.empty()) {
-      auto key = unconfirmed_.begin();
-      for (size_t i = 0; i < kMostRestoredAtOnce && key != unconfirmed_.end(); ++i, ++key) {
-        call_.arguments.Add(CommandArgs{*key, entries_.at(*key).Encode()});
+      const int64_t stamp = std::max(clock_.Now().wall.count(), latest_ + 1);
+      const PendingWrite& pending = writes_.front();
+      for (const auto& [key, value] : std::span(pending.writes).subspan(pending.stored)) {
+        if (!add(key, {.stamp = stamp, .value = value})) break;
+      }
+    } else if (!is_catching_up() && !version_.empty()) {
+      for (const std::string& key : unconfirmed_) {
+        if (!add(key, entries_.at(key))) break;
       }
     }
-    router_.Run(call_);
   }
 
   void OnFailure() {
@@ -122,29 +140,35 @@ class SharedMap::Replica {
   void OnReply(Parts parts) {
     const std::string_view status = parts.empty() ? "ok" : TextOf(*parts[0]);
     if (!parts.empty()) version_ = TextOf(*parts[1]);
+    is_behind_ = status == "more";
     if (status == "lost") {
       StartReadingAll();
     } else if (!parts.empty()) {
-      Merge(TextOf(*parts[2]), ElementsOf(*parts[3]));
+      Merge(ElementsOf(*parts[3]), is_behind_ ? std::nullopt : std::optional(TextOf(*parts[2])));
     }
+    const bool has_caught_up = !is_catching_up();
     // The store deletes the erasures below the floor as it is read.
     if (IsAlike() && std::exchange(floor_raised_, false)) StartReadingAll();
     if (IsAlike()) {
       latest_when_alike_ = latest_;
       if (entries_.size() > most_held_) RaiseFloor();
     }
-    ShowChanges();
-    if (writing_ && status != "lost") {
-      Done done = std::move(writes_.front().done);
-      writes_.pop_front();
-      std::move(done)(status == "ok"
-                          ? absl::OkStatus()
-                          : absl::ResourceExhaustedError(absl::StrCat(
-                                "the shared store holds at most ", kMaxEntries, " entries")));
-    }
+    if (has_caught_up) ShowChanges();
+    if (writing_ && has_caught_up) OnWritten(status == "ok");
     call_out_ = false;
     next_.Start(IsAlike() && writes_.empty() ? kPollInterval : Micros::zero());
     if (IsAlike()) callbacks_.on_sync(absl::OkStatus());
+  }
+
+  void OnWritten(bool had_room) {
+    PendingWrite& pending = writes_.front();
+    pending.stored += entries_sent_;
+    if (had_room && pending.stored < pending.writes.size()) return;
+    Done done = std::move(pending.done);
+    writes_.pop_front();
+    std::move(done)(had_room ? absl::OkStatus()
+                             : absl::ResourceExhaustedError(absl::StrCat(
+                                   "the shared store holds at most ", max_entries_, " entries")));
   }
 
   void StartReadingAll() {
@@ -152,7 +176,8 @@ class SharedMap::Replica {
     for (const auto& [key, entry] : entries_) unconfirmed_.insert(unconfirmed_.end(), key);
   }
 
-  void Merge(std::string_view next_cursor, Parts pairs) {
+  // Without a `next_cursor`, the reading of the whole map stays where it was.
+  void Merge(Parts pairs, std::optional<std::string_view> next_cursor) {
     const int64_t old_floor = Floor();
     for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
       const std::string key(TextOf(*pairs[i]));
@@ -167,7 +192,7 @@ class SharedMap::Replica {
       if (stored && (held == entries_.end() || held->second != *stored)) Put(key, *stored);
     }
     const bool has_read_all = next_cursor == "0";
-    cursor_ = has_read_all ? "" : next_cursor;
+    if (next_cursor) cursor_ = has_read_all ? "" : *next_cursor;
     if (has_read_all) GiveUpIfTooOld();
     if (has_read_all || Floor() != old_floor) ForgetBelowFloor();
   }
@@ -218,6 +243,7 @@ class SharedMap::Replica {
   }
 
   const std::string name_;
+  const size_t max_entries_;
   const Clock& clock_;
   Callbacks callbacks_;
   ScriptCall call_;
@@ -239,26 +265,35 @@ class SharedMap::Replica {
   std::string version_;
   // Empty unless the whole map is being read.
   std::string cursor_;
+  // Whether the store has changes after that version, which did not fit in its reply.
+  bool is_behind_ = false;
   // The keys whose entries the store is not known to have.
   std::set<std::string> unconfirmed_;
 
   std::deque<PendingWrite> writes_;
   std::deque<Done> turned_away_;
   bool call_out_ = false;
-  // Whether the call that is out carries the first of `writes_`.
+  // Whether the call that is out is for the first of `writes_`, and how many entries it carries.
   bool writing_ = false;
+  size_t entries_sent_ = 0;
 };
 
 SharedMap::SharedMap(EventLoop& loop, RedisConfig config, const std::string& name,
-                     const Clock& clock, MapEntries copy, Callbacks callbacks)
+                     const Clock& clock, MapEntries copy, Callbacks callbacks, size_t max_entries)
     : replica_(std::make_unique<Replica>(loop, std::move(config), name, clock, std::move(copy),
-                                         std::move(callbacks))) {}
+                                         std::move(callbacks), max_entries)) {}
 
 SharedMap::~SharedMap() = default;
 
 void SharedMap::Write(std::string key, std::optional<std::string> value, Done done) {
-  replica_->Write(std::move(key), std::move(value), std::move(done));
+  Write({{std::move(key), std::move(value)}}, std::move(done));
 }
+
+void SharedMap::Write(MapWrites writes, Done done) {
+  replica_->Write(std::move(writes), std::move(done));
+}
+
+bool SharedMap::is_catching_up() const { return replica_->is_catching_up(); }
 
 void SharedMap::Import(const MapEntries& writes) { replica_->Import(writes); }
 

@@ -14,7 +14,7 @@
 
 namespace penstock {
 
-// A small map of strings that every instance on one store sees alike. Each instance holds a whole
+// A map of strings that every instance on one store sees alike. Each instance holds a whole
 // copy, and asks the store four times a second for what has changed.
 //
 // The last write to a key wins. If the store loses writes, by restarting empty or failing over, the
@@ -27,7 +27,8 @@ namespace penstock {
 class SharedMap {
  public:
   struct Callbacks {
-    // Gets the entries that have just changed in the copy.
+    // Gets the entries that have just changed in the copy. It runs only when the copy has caught
+    // up, so it never sees a write without those that came before it.
     absl::AnyInvocable<void(const MapEntries& changed)> on_change;
     // Runs after each exchange that leaves the copy and the store alike, and after each failure.
     absl::AnyInvocable<void(const absl::Status&)> on_sync;
@@ -36,20 +37,25 @@ class SharedMap {
   // may or may not take effect.
   using Done = absl::AnyInvocable<void(absl::Status) &&>;
 
-  // Past this many keys, writing a new one is RESOURCE_EXHAUSTED.
+  // The default of `max_entries`, past which writing a new key is RESOURCE_EXHAUSTED.
   static constexpr size_t kMaxEntries = 10'000;
 
   // Maps of different `name` are apart. `copy` is what entries() gave in an earlier run, if any.
   SharedMap(EventLoop& loop, RedisConfig config, const std::string& name, const Clock& clock,
-            MapEntries copy, Callbacks callbacks);
+            MapEntries copy, Callbacks callbacks, size_t max_entries = kMaxEntries);
   ~SharedMap();
 
   // No value erases the key, which succeeds even if it is absent. The key "floor" is reserved.
   void Write(std::string key, std::optional<std::string> value, Done done);
+  // Makes the writes in order, so a failure may leave the first few. With none, it only catches up.
+  void Write(MapWrites writes, Done done);
 
   // Adds writes that were made elsewhere, each unless the map has a later one or may have forgotten
   // a later erasure. Call it only once on_sync has had OK. It runs on_change inline.
   void Import(const MapEntries& writes);
+
+  // Whether the store has answered, and has more to tell.
+  bool is_catching_up() const;
 
   // The copy, erasures included.
   const MapEntries& entries() const;

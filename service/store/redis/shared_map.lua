@@ -14,9 +14,13 @@
 -- Returns nothing if the caller is up to date. Otherwise it returns a status, the version, the next
 -- cursor, and pairs of key and entry. The status is 'ok', 'full', or 'lost' if the changes since
 -- the caller's version are not known here. Then nothing was written, and it must read everything.
+-- It is 'more' if those changes do not fit in one reply. Then nothing was written or read by cursor,
+-- and the version is that of the last change in the reply.
 
 local EMPTY = string.rep('0', 32)
-local CHANGES_KEPT, PAGE = 2000, 250
+local CHANGES_KEPT = 2000
+-- A reply ends once it has passed either of these.
+local MOST_SCANNED, MOST_BYTES = 250, 512 * 1024
 local FLOOR = 'kfloor'
 
 local hash, call, sub = KEYS[2], redis.call, string.sub
@@ -38,16 +42,19 @@ local function is_ancestor(version)
 end
 if not is_ancestor(known) then return { 'lost', head, '', {} } end
 
-local status, found = 'ok', {}
+local status, found, bytes = 'ok', {}, 0
 local function report(key, entry)
   found[#found + 1] = key
   found[#found + 1] = entry
+  bytes = bytes + #entry
 end
 
 for number = number_in(known) + 1, number_in(head) do
-  local key = sub(change(number) or '', 33)
+  local record = change(number) or ''
+  local key = sub(record, 33)
   local entry = call('HGET', hash, 'k' .. key)
   if entry then report(key, entry) end
+  if bytes > MOST_BYTES then return { 'more', sub(record, 1, 32), '', found } end
 end
 
 for i = 5, #ARGV, 2 do
@@ -73,15 +80,18 @@ end
 
 if cursor ~= '' then
   local floor = number_in(call('HGET', hash, FLOOR))
-  local page = call('HSCAN', hash, cursor, 'MATCH', 'k*', 'COUNT', PAGE)
-  cursor = page[1]
-  for i = 1, #page[2], 2 do
-    local field, entry = page[2][i], page[2][i + 1]
-    if is_live(entry) or number_in(entry) >= floor then
-      report(sub(field, 2), entry)
-    else
-      call('HDEL', hash, field)
+  local scanned = 0
+  repeat
+    local page = call('HSCAN', hash, cursor, 'MATCH', 'k*', 'COUNT', 25)
+    cursor, scanned = page[1], scanned + 25
+    for i = 1, #page[2], 2 do
+      local field, entry = page[2][i], page[2][i + 1]
+      if is_live(entry) or number_in(entry) >= floor then
+        report(sub(field, 2), entry)
+      else
+        call('HDEL', hash, field)
+      end
     end
-  end
+  until cursor == '0' or scanned >= MOST_SCANNED or bytes > MOST_BYTES
 end
 return { status, head, cursor, found }

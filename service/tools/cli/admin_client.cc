@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "google/protobuf/util/time_util.h"
 #include "service/admin/access.h"
+#include "service/admin/subject.h"
 #include "service/tools/cli/serve_flags.h"
 
 namespace penstock {
@@ -30,7 +31,7 @@ absl::Status AdminClient::Call(std::string_view method, const google::protobuf::
     if (!directory.ok()) return directory.status();
     remote_.address = DefaultAdminAddress(*directory);
   }
-  if (!token_file_.empty()) {
+  if (!token_file_.empty() && remote_.token.empty()) {
     const absl::StatusOr<std::string> token = ReadAdminToken(token_file_);
     if (!token.ok()) return token.status();
     remote_.token = *token;
@@ -69,11 +70,6 @@ absl::Status SubjectFlags::Fill(v1::Subject& subject) const {
   return AddEntries(descriptor_, subject);
 }
 
-std::string DescribeChange(const v1::Change& change) {
-  if (change.has_plan()) return "plan " + change.plan();
-  return change.has_limit() ? "limit " + change.limit() : "banned";
-}
-
 std::string DescribeExpiry(const v1::KeyOverride& written) {
   if (!written.has_expires_at()) return "cleared";
   return Timestamp(std::chrono::seconds(written.expires_at().seconds())) + " UTC";
@@ -102,13 +98,16 @@ std::string DescribeIdentity(const v1::Identity& identity) {
     }
     text += "\n";
   }
-  if (identity.has_key_override()) {
-    const v1::KeyOverride& written = identity.key_override();
+  const auto add = [&text](std::string_view title, const v1::KeyOverride& written) {
+    if (!written.has_change()) return;
     const std::string reason = written.reason().empty() ? "" : " (" + written.reason() + ")";
-    const std::string line = absl::StrCat("Override: ", DescribeChange(written.change()), " until ",
+    const std::string line = absl::StrCat(title, ": ", DescribeChange(written.change()), " until ",
                                           DescribeExpiry(written), reason);
     absl::StrAppend(&text, Paint(Tone::kWarning, Printable(line)), "\n");
-  }
+  };
+  add("Override", identity.key_override());
+  add("Override of workspace " + identity.workspace(), identity.workspace_override());
+  add("Override of " + identity.ip_override().ip(), identity.ip_override());
   return text;
 }
 

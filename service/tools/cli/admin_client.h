@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -40,10 +41,13 @@ class AdminClient {
     return Exit::kOk;
   }
 
- private:
   absl::Status Call(std::string_view method, const google::protobuf::Message& request,
                     google::protobuf::Message& response);
 
+  // Raises the timeout of later calls.
+  void AllowAtLeast(Micros time) { remote_.timeout = std::max(remote_.timeout, time); }
+
+ private:
   std::string state_dir_;
   std::string token_file_;
   Remote remote_{.address_flag = "--admin or --state-dir"};
@@ -70,13 +74,10 @@ class SubjectFlags {
   std::string descriptor_;
 };
 
-// "plan pro", "limit 600/minute", "banned".
-std::string DescribeChange(const v1::Change& change);
-
 // "2027-01-01 00:00:59 UTC", or "cleared".
 std::string DescribeExpiry(const v1::KeyOverride& written);
 
-// A heading of one line, and a second for an override.
+// A heading of one line, and one more for each override.
 std::string DescribeIdentity(const v1::Identity& identity);
 
 std::string DescribeBuckets(const google::protobuf::RepeatedPtrField<v1::BucketUsage>& buckets);

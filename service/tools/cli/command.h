@@ -26,6 +26,7 @@ enum class Format : uint8_t { kText, kJson };
 class Command {
  public:
   struct About {
+    // One word, or two: "keys set".
     std::string_view name;
     // One line, for the list of commands.
     std::string_view summary;
@@ -56,5 +57,9 @@ std::unique_ptr<Command> MakeUsageCommand();
 std::unique_ptr<Command> MakeTopCommand();
 std::unique_ptr<Command> MakeResetCommand();
 std::unique_ptr<Command> MakeOverrideCommand();
+std::unique_ptr<Command> MakeKeysSetCommand();
+std::unique_ptr<Command> MakeKeysDeleteCommand();
+std::unique_ptr<Command> MakeKeysListCommand();
+std::unique_ptr<Command> MakeKeysImportCommand();
 
 }  // namespace penstock

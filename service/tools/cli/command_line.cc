@@ -37,6 +37,10 @@ Commands AllCommands() {
            MakeTopCommand,
            MakeResetCommand,
            MakeOverrideCommand,
+           MakeKeysSetCommand,
+           MakeKeysDeleteCommand,
+           MakeKeysListCommand,
+           MakeKeysImportCommand,
        }) {
     commands.push_back(make());
   }
@@ -210,6 +214,50 @@ Exit RunCommand(Command& command, std::span<const std::string> arguments, Format
   return about.on_failure;
 }
 
+bool IsInGroup(const Command& command, const std::string& word) {
+  return command.about().name.starts_with(word + " ");
+}
+
+// Makes one argument of a name of two words. Returns false if the first lacks its second.
+bool JoinName(const Commands& commands, std::vector<std::string>& arguments) {
+  const auto second = std::find_if(arguments.begin() + 1, arguments.end(), [](const auto& word) {
+    return word != "--json" && word != "--help";
+  });
+  bool is_group = false;
+  for (const auto& command : commands) {
+    is_group |= IsInGroup(*command, arguments[0]);
+    if (second != arguments.end() && command->about().name == arguments[0] + " " + *second) {
+      arguments[0] = command->about().name;
+      arguments.erase(second);
+      return true;
+    }
+  }
+  return !is_group;
+}
+
+// For the first word of some commands' names: lists them, as help or as an error.
+Exit ListGroup(const Commands& commands, const std::vector<std::string>& arguments, Format format) {
+  Table table;
+  std::vector<std::string_view> words;
+  for (const auto& command : commands) {
+    if (!IsInGroup(*command, arguments[0])) continue;
+    const Command::About about = command->about();
+    table.Add({std::string(about.name), std::string(about.summary)});
+    words.push_back(about.name.substr(about.name.find(' ') + 1));
+  }
+  const std::string second = arguments.size() > 1 ? arguments[1] : "";
+  if (second == "--help" || second == "-h") {
+    Print(absl::StrCat("Usage: penstock ", arguments[0], " COMMAND [OPTIONS]\n\nCommands:\n",
+                       table.Render(), "\nEach takes --help and --json.\n"));
+    return Exit::kOk;
+  }
+  PrintError(absl::InvalidArgumentError(absl::StrCat(
+                 "'", arguments[0], "' needs a command after it", SpellingHint(second, words),
+                 "\nSee 'penstock ", arguments[0], " --help'.")),
+             format);
+  return Exit::kError;
+}
+
 Exit Dispatch(std::vector<std::string> arguments) {
   // Known before parsing, so that a mistake on the command line is reported in JSON too.
   const Format format = std::ranges::count(arguments, "--json") > 0 ? Format::kJson : Format::kText;
@@ -223,6 +271,7 @@ Exit Dispatch(std::vector<std::string> arguments) {
   if (arguments.size() > 1 && (arguments[0] == "--json" || arguments[0] == "--help")) {
     std::swap(arguments[0], arguments[1]);
   }
+  if (!JoinName(commands, arguments)) return ListGroup(commands, arguments, format);
   const std::string& name = arguments[0];
   if (name == "--help" || name == "-h") {
     Print(Overview(commands));
@@ -238,8 +287,9 @@ Exit Dispatch(std::vector<std::string> arguments) {
     if (command->about().name == name) {
       return RunCommand(*command, std::span(arguments).subspan(1), format);
     }
-    names.push_back(command->about().name);
+    names.push_back(command->about().name.substr(0, command->about().name.find(' ')));
   }
+  names.erase(std::ranges::unique(names).begin(), names.end());
   PrintError(
       absl::InvalidArgumentError(absl::StrCat(
           "unknown command '", name, "'", SpellingHint(name, names), "\nSee 'penstock --help'.")),

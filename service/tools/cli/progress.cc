@@ -16,16 +16,18 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 
 }  // namespace
 
-Progress::Progress()
-    : on_terminal_(isatty(STDERR_FILENO) == 1),
+Progress::Progress(std::string_view doing, std::string_view noun)
+    : doing_(doing),
+      noun_(noun),
+      on_terminal_(isatty(STDERR_FILENO) == 1),
       next_(std::chrono::steady_clock::now() + kInterval) {}
 
-void Progress::Show(int64_t calls, std::optional<double> fraction) {
+void Progress::Show(int64_t count, std::optional<double> fraction) {
   const auto now = std::chrono::steady_clock::now();
   if (!on_terminal_ || now < next_) return;
   next_ = now + kInterval;
   shown_ = true;
-  PrintToStderr(absl::StrFormat("%sSimulating: %s%s", kEraseLine, Counted(calls, "call"),
+  PrintToStderr(absl::StrFormat("%s%s: %s%s", kEraseLine, doing_, Counted(count, noun_),
                                 fraction ? absl::StrFormat(", %.0f%% read", *fraction * 100) : ""));
 }
 

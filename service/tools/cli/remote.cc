@@ -88,15 +88,16 @@ absl::Status Remote::Call(std::string_view method, const MessageLite& request,
                           MessageLite& response) const {
   // The library would log what the returned status says already.
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
-  const absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> credentials = Credentials(*this);
-  if (!credentials.ok()) return credentials.status();
-
-  grpc::ChannelArguments arguments;
-  // API keys must not go to whatever proxy the shell has set for the web.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  if (!tls_server_name.empty()) arguments.SetSslTargetNameOverride(tls_server_name);
-  const std::shared_ptr<grpc::Channel> channel = grpc::CreateCustomChannel(
-      address.starts_with(':') ? "127.0.0.1" + address : address, *credentials, arguments);
+  if (channel == nullptr) {
+    const auto credentials = Credentials(*this);
+    if (!credentials.ok()) return credentials.status();
+    grpc::ChannelArguments arguments;
+    // API keys must not go to whatever proxy the shell has set for the web.
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    if (!tls_server_name.empty()) arguments.SetSslTargetNameOverride(tls_server_name);
+    channel = grpc::CreateCustomChannel(address.starts_with(':') ? "127.0.0.1" + address : address,
+                                        *credentials, arguments);
+  }
 
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + timeout);

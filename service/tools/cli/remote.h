@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,10 @@
 
 namespace google::protobuf {
 class MessageLite;
+}
+
+namespace grpc {
+class Channel;
 }
 
 namespace penstock {
@@ -38,6 +43,9 @@ struct Remote {
   std::string tls_cert;
   std::string tls_key;
   std::string tls_server_name;
+
+  // Made by the first call, so that later ones reach the same instance.
+  mutable std::shared_ptr<grpc::Channel> channel;
 };
 
 }  // namespace penstock

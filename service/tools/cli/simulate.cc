@@ -195,7 +195,7 @@ class SimulateCommand final : public Command {
 
   // Null for a pattern.
   std::unique_ptr<ByteSource> source_;
-  Progress progress_;
+  Progress progress_{"Simulating", "call"};
   int64_t unreadable_ = 0;
   SimulationReport report_;
 };

@@ -39,20 +39,13 @@ bool SameName(std::string_view a, std::string_view b) {
   return absl::StrJoin(Words(a), "") == absl::StrJoin(Words(b), "");
 }
 
-std::optional<size_t> Find(std::span<const std::string> columns, std::string_view name) {
-  const auto found = std::ranges::find_if(
-      columns, [name](const std::string& column) { return SameName(column, name); });
-  if (found == columns.end()) return std::nullopt;
-  return static_cast<size_t>(found - columns.begin());
-}
-
 std::optional<size_t> FindPart(std::span<const std::string> columns,
                                std::span<const ColumnChoice> choices, size_t part) {
   for (const auto& [name, column] : choices) {
-    if (name == NameOf(part)) return column.empty() ? std::nullopt : Find(columns, column);
+    if (name == NameOf(part)) return column.empty() ? std::nullopt : FindColumn(columns, column);
   }
   for (const std::string_view name : absl::StrSplit(kNames.at(part), ' ')) {
-    if (const std::optional<size_t> column = Find(columns, name)) return column;
+    if (const std::optional<size_t> column = FindColumn(columns, name)) return column;
   }
   return std::nullopt;
 }
@@ -69,12 +62,19 @@ bool IsOnlyPart(std::string_view name) {
 
 }  // namespace
 
+std::optional<size_t> FindColumn(std::span<const std::string> columns, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      columns, [name](const std::string& column) { return SameName(column, name); });
+  if (found == columns.end()) return std::nullopt;
+  return static_cast<size_t>(found - columns.begin());
+}
+
 absl::StatusOr<ColumnMap> ColumnMap::Make(std::span<const std::string> columns,
                                           std::span<const ColumnChoice> choices, bool all_custom) {
   ColumnMap map;
   for (const auto& [name, source] : choices) {
     if (source.empty()) continue;
-    const std::optional<size_t> column = Find(columns, source);
+    const std::optional<size_t> column = FindColumn(columns, source);
     if (!column) {
       const std::vector<std::string_view> names(columns.begin(), columns.end());
       return absl::InvalidArgumentError(
@@ -87,7 +87,7 @@ absl::StatusOr<ColumnMap> ColumnMap::Make(std::span<const std::string> columns,
     // A lone `date` column is the time.
     const bool is_date = part == static_cast<size_t>(Part::kDate);
     if (!column || (is_date && column == map.column(Part::kTime))) continue;
-    if (Find(columns.subspan(*column + 1), columns[*column])) {
+    if (FindColumn(columns.subspan(*column + 1), columns[*column])) {
       return absl::InvalidArgumentError(
           absl::StrCat("two columns are named ", Quoted(columns[*column]), "; rename one"));
     }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -31,7 +32,10 @@ inline constexpr size_t kParts = 10;
 // The name of a part or a custom attribute, and the column that gives it.
 using ColumnChoice = std::pair<std::string, std::string>;
 
-// Which column gives what. Names match whatever their letter case and punctuation.
+// Returns the first column of that name, whatever its letter case and punctuation.
+std::optional<size_t> FindColumn(std::span<const std::string> columns, std::string_view name);
+
+// Which column gives what.
 struct ColumnMap {
   struct Custom {
     std::string name;

@@ -129,12 +129,8 @@ class RowMapper {
 absl::StatusOr<std::unique_ptr<Rows>> Recognise(TextInput& input, const RecordingOptions& options,
                                                 RecordingSummary& summary) {
   using enum InputFormat;
-  input.Consume("\xEF\xBB\xBF");
   if (!input.status().ok()) return input.status();
   if (input.Peek().empty()) return absl::InvalidArgumentError("it is empty");
-  if (input.Consume("\xFF\xFE") || input.Consume("\xFE\xFF")) {
-    return absl::InvalidArgumentError("it is in UTF-16\nSave it as UTF-8.");
-  }
   const auto rank = [&options](const std::vector<std::string>& columns) {
     return ColumnMap::Rank(columns, options.columns);
   };

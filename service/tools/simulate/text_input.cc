@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "service/tools/simulate/utf16.h"
+
 namespace penstock {
 namespace {
 
@@ -57,6 +59,11 @@ size_t LineSize(std::string_view text) {
   return std::min(line.find('\r'), line.size());
 }
 
+TextInput::TextInput(ByteSource& source) : source_(AsUtf8(source)), buffer_(4 * kMaxRecordBytes) {
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  if (Peek().starts_with(kByteOrderMark)) begin_ = kByteOrderMark.size();
+}
+
 std::string_view TextInput::Peek() {
   // The longest record and a CRLF.
   if (end_ - begin_ < kMaxRecordBytes + 2 && !exhausted_) Fill();
@@ -80,18 +87,12 @@ void TextInput::SkipLine(size_t size, int64_t line_ends) {
   }
 }
 
-bool TextInput::Consume(std::string_view prefix) {
-  if (!Peek().starts_with(prefix)) return false;
-  begin_ += prefix.size();
-  return true;
-}
-
 void TextInput::Fill() {
   std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
   end_ -= begin_;
   begin_ = 0;
   while (end_ < buffer_.size() && !exhausted_) {
-    const absl::StatusOr<size_t> size = source_.Read(std::span(buffer_).subspan(end_));
+    const absl::StatusOr<size_t> size = source_->Read(std::span(buffer_).subspan(end_));
     status_ = size.status();
     exhausted_ = size.value_or(0) == 0;
     end_ = size.ok() ? end_ + *size : 0;

@@ -31,14 +31,14 @@ absl::StatusOr<std::unique_ptr<ByteSource>> OpenFile(const std::string& path);
 // The size of the first line of `text`, without its end: LF, CRLF or CR.
 size_t LineSize(std::string_view text);
 
-// A stream of lines, seen through a buffer of fixed size.
+// A stream of lines in UTF-8, without any byte-order mark, seen through a buffer of fixed size.
 class TextInput {
  public:
   // The longest line or CSV record.
   static constexpr size_t kMaxRecordBytes = size_t{64} << 10;
 
   // `source` must outlive it.
-  explicit TextInput(ByteSource& source) : source_(source), buffer_(4 * kMaxRecordBytes) {}
+  explicit TextInput(ByteSource& source);
 
   // What comes next: all that is left, or one byte more than the longest record. It is empty at
   // the end and after an error, and lasts until the next Peek.
@@ -48,9 +48,6 @@ class TextInput {
   // rest of that line. Peek's view stays good unless the rest is longer than a record.
   void SkipLine(size_t size = 0, int64_t line_ends = 0);
 
-  // Passes over `prefix` if it comes next.
-  bool Consume(std::string_view prefix);
-
   // The number of the line that comes next, from 1.
   int64_t line() const { return line_; }
 
@@ -59,7 +56,7 @@ class TextInput {
  private:
   void Fill();
 
-  ByteSource& source_;
+  std::unique_ptr<ByteSource> source_;
   std::vector<char> buffer_;
   size_t begin_ = 0;
   size_t end_ = 0;

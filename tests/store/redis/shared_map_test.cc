@@ -30,7 +30,7 @@ struct Member {
     changes += std::ssize(changed);
     for (const auto& [key, entry] : changed) {
       seen.erase(key);
-      if (entry.value) seen[key] = *entry.value;
+      if (entry.value) seen[key] = entry.value->view();
     }
   }
 
