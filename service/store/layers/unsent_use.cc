@@ -83,7 +83,8 @@ std::vector<Charge> UnsentUse::AddSettlement(std::span<const Charge> settlement)
   fleet_.memory().Update(RecordId(settlement.front().bucket, Record::kUnsent),
                          [&hold](Bucket& unsent, Priority&, Instant at) {
                            if (IsFresh(unsent, at)) return false;
-                           hold = TermOf(std::exchange(unsent, {}));
+                           hold = TermOf(unsent);
+                           unsent.full_at = Micros::zero();
                            return true;
                          });
   std::vector<Charge> followers(settlement.begin() + 1, settlement.end());
