@@ -20,7 +20,7 @@ void Store(const Limit& limit, Backlog backlog, Bucket& bucket, Micros now) {
 // A charge is no longer counted if the bucket has been empty since, or as far as
 // everything that the bucket can have held with it has drained.
 int64_t StillCounted(const Charge& refund, const Backlog& backlog, const Bucket& bucket,
-                     Instant now) {
+                     const Instant& now) {
   if (refund.at == Micros::zero()) return refund.cost;
   const Micros latest = std::min(ChargedAt(refund, now) + kRoundTripTolerance, now.steady);
   if (bucket.busy_ms < kLongestBusyMs &&
@@ -49,7 +49,7 @@ void AddToBacklog(const Charge& charge, bool fits, const Backlog& before, Bucket
   Store(limit, {.parts = before.parts + Parts(limit, charge.cost), .rate = rate}, bucket, now);
 }
 
-int64_t RefundBacklog(const Charge& charge, Bucket& bucket, Instant now) {
+int64_t RefundBacklog(const Charge& charge, Bucket& bucket, const Instant& now) {
   Limit own_rate = charge.limit;
   own_rate.count = bucket.rate;
   Backlog backlog = BacklogOf(own_rate, bucket, now.steady);

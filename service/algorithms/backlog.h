@@ -56,6 +56,6 @@ void AddToBacklog(const Charge& charge, bool fits, const Backlog& before, Bucket
                   Micros now);
 
 // Returns the units given back. The bucket keeps its rate.
-int64_t RefundBacklog(const Charge& charge, Bucket& bucket, Instant now);
+int64_t RefundBacklog(const Charge& charge, Bucket& bucket, const Instant& now);
 
 }  // namespace penstock

@@ -16,7 +16,7 @@ size_t EndedBy(const Bucket& bucket, Micros time) {
   return std::ranges::upper_bound(slots, time, {}, &Mark::at) - slots.begin();
 }
 
-std::span<const Mark> Held(const Bucket& bucket, Instant now) {
+std::span<const Mark> Held(const Bucket& bucket, const Instant& now) {
   return bucket.marks.view().subspan(EndedBy(bucket, now.steady));
 }
 
@@ -27,7 +27,7 @@ void SetFullAt(Bucket& bucket) {
 class ConcurrencyArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     const int64_t room =
         charge.limit.count - std::min<int64_t>(charge.cost, 1) - std::min<int64_t>(pending, 1);
     if (room < 0) return {.until = kNever};
@@ -37,7 +37,8 @@ class ConcurrencyArithmetic final : public Arithmetic {
     return {.until = std::min(slots[excess - 1].at - now.steady, kRetryHint)};
   }
 
-  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket,
+              const Instant& now) const override {
     const Micros end = now.steady + charge.limit.period;
     bucket.marks.DropFront(EndedBy(bucket, now.steady));
     bucket.marks.Insert(EndedBy(bucket, end), {.at = end, .value = charge.lease});
@@ -45,11 +46,11 @@ class ConcurrencyArithmetic final : public Arithmetic {
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& now) const override {
     ReleaseLease(charge, bucket, now);
   }
 
-  Level Read(const Limit& /*limit*/, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& /*limit*/, const Bucket& bucket, const Instant& now) const override {
     return {.used = std::ssize(Held(bucket, now)),
             .reset_after = std::max(bucket.full_at - now.steady, Micros::zero())};
   }
@@ -62,7 +63,7 @@ const Arithmetic& Concurrency() {
   return kArithmetic;
 }
 
-bool ReleaseLease(const Charge& charge, Bucket& bucket, Instant now) {
+bool ReleaseLease(const Charge& charge, Bucket& bucket, const Instant& now) {
   bucket.marks.DropFront(EndedBy(bucket, now.steady));
   const auto slots = bucket.marks.view();
   const auto slot = std::ranges::find(slots, charge.lease, &Mark::value);

@@ -44,14 +44,15 @@ Micros End(const Limit& limit, const Bucket& bucket, Micros wall) {
 class FixedWindowArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     const int64_t room = charge.limit.count - charge.cost - pending;
     if (room < 0) return {.until = kNever};
     if (Used(charge.limit, bucket, now.wall) <= room) return {};
     return {.until = WaitForRoom(charge.limit, room, bucket, now.wall)};
   }
 
-  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket,
+              const Instant& now) const override {
     bucket.amount = std::min(bucket.amount + charge.cost, kMaxUsed);
     if (bucket.full_at > now.wall) return Micros::zero();
     if (bucket.full_at != Micros::zero()) bucket.marks.PushBack({.at = bucket.full_at});
@@ -59,13 +60,13 @@ class FixedWindowArithmetic final : public Arithmetic {
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& now) const override {
     if (!IsInWindow(charge.limit, bucket, charge.at, now)) return;
     bucket.amount = std::max<int64_t>(bucket.amount - charge.cost, 0);
     if (bucket.amount == 0 && bucket.marks.empty()) bucket.full_at = Micros::zero();
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& limit, const Bucket& bucket, const Instant& now) const override {
     return {.used = Used(limit, bucket, now.wall),
             .reset_after = End(limit, bucket, now.wall) - now.wall};
   }
@@ -86,7 +87,7 @@ const Arithmetic& FixedWindow() {
   return kArithmetic;
 }
 
-bool IsInWindow(const Limit& limit, const Bucket& bucket, Micros at, Instant now) {
+bool IsInWindow(const Limit& limit, const Bucket& bucket, Micros at, const Instant& now) {
   if (bucket.full_at <= now.wall || at >= bucket.full_at) return false;
   if (at == Micros::zero()) return true;
   const Window present = WindowAt(limit, now.wall);
@@ -102,7 +103,7 @@ bool IsInWindow(const Limit& limit, const Bucket& bucket, Micros at, Instant now
   return at >= bucket.full_at - length;
 }
 
-void AdvanceWindow(const Limit& limit, Bucket& bucket, Instant now) {
+void AdvanceWindow(const Limit& limit, Bucket& bucket, const Instant& now) {
   bucket.kept_days = std::max(bucket.kept_days, KeptDays(limit));
   if (IsFresh(bucket, now)) return;
   const Window present = WindowAt(limit, now.wall);

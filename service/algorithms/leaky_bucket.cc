@@ -12,7 +12,7 @@ namespace {
 class LeakyBucketArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     const Limit& limit = charge.limit;
     if (charge.cost > std::max(limit.count, Capacity(limit))) return {.until = kNever};
     const Backlog ahead = BacklogOf(limit, bucket, now.steady);
@@ -25,17 +25,17 @@ class LeakyBucketArithmetic final : public Arithmetic {
     return {.until = ahead.TimeToFallTo(room)};
   }
 
-  Micros Take(const Charge& charge, bool fits, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool fits, Bucket& bucket, const Instant& now) const override {
     const Backlog ahead = BacklogOf(charge.limit, bucket, now.steady);
     AddToBacklog(charge, fits, ahead, bucket, now.steady);
     return ahead.TimeToFallTo(0);
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& now) const override {
     RefundBacklog(charge, bucket, now);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& limit, const Bucket& bucket, const Instant& now) const override {
     return ReadBacklog(limit, bucket, now.steady);
   }
 };

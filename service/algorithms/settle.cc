@@ -32,7 +32,7 @@ struct Lead {
 // One charge, with everything that its steps need.
 class Entry {
  public:
-  Entry(const Charge& charge, Bucket& bucket, Outcome& outcome, Instant now)
+  Entry(const Charge& charge, Bucket& bucket, Outcome& outcome, const Instant& now)
       : charge_(charge),
         bucket_(bucket),
         outcome_(outcome),
@@ -220,7 +220,7 @@ class Entry {
   Bucket& bucket_;
   Outcome& outcome_;
   const Arithmetic& arithmetic_;
-  const Instant now_;
+  const Instant& now_;
 };
 
 // When a group has grown or shrunk, its ranks may have moved, so each of its

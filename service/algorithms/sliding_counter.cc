@@ -47,7 +47,7 @@ void SetFullAt(const Limit& limit, Bucket& bucket) {
 class SlidingCounterArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     const Limit& limit = charge.limit;
     const int64_t room = limit.count - charge.cost - pending;
     if (room < 0) return {.until = kNever};
@@ -64,7 +64,8 @@ class SlidingCounterArithmetic final : public Arithmetic {
     return {.until = std::max(left_at - now.steady, Micros::zero())};
   }
 
-  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket,
+              const Instant& now) const override {
     const Limit& limit = charge.limit;
     ledger::ForgetBefore(WindowStart(limit, now.steady), bucket);
     ledger::Record(charge.cost, now.steady, TimeAt(limit, SlotAt(limit, now.steady)), bucket);
@@ -72,7 +73,7 @@ class SlidingCounterArithmetic final : public Arithmetic {
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& now) const override {
     const Limit& limit = charge.limit;
     if (charge.at == Micros::zero()) {
       ledger::ForgetNewest(charge.cost, bucket);
@@ -82,7 +83,7 @@ class SlidingCounterArithmetic final : public Arithmetic {
     SetFullAt(limit, bucket);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& limit, const Bucket& bucket, const Instant& now) const override {
     return {.used = Estimate(limit, bucket, now.steady),
             .reset_after = std::max(bucket.full_at - now.steady, Micros::zero())};
   }

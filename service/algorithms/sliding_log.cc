@@ -13,14 +13,14 @@ void SetFullAt(const Limit& limit, Bucket& bucket) {
   bucket.full_at = bucket.marks.empty() ? Micros::zero() : bucket.marks.back().at + limit.period;
 }
 
-Micros WindowStart(const Limit& limit, Instant now) {
+Micros WindowStart(const Limit& limit, const Instant& now) {
   return now.steady - limit.period + Micros(1);
 }
 
 class SlidingLogArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     const int64_t room = charge.limit.count - charge.cost - pending;
     if (room < 0) return {.until = kNever};
     const int64_t must_leave = ledger::Total(bucket) - room;
@@ -29,14 +29,15 @@ class SlidingLogArithmetic final : public Arithmetic {
     return {.until = std::max(leaves_at - now.steady, Micros::zero())};
   }
 
-  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket,
+              const Instant& now) const override {
     ledger::ForgetBefore(WindowStart(charge.limit, now), bucket);
     ledger::Record(charge.cost, now.steady, /*join_from=*/now.steady, bucket);
     SetFullAt(charge.limit, bucket);
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& now) const override {
     if (charge.at == Micros::zero()) {
       ledger::ForgetNewest(charge.cost, bucket);
     } else if (const Micros at = ChargedAt(charge, now); at >= WindowStart(charge.limit, now)) {
@@ -45,7 +46,7 @@ class SlidingLogArithmetic final : public Arithmetic {
     SetFullAt(charge.limit, bucket);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& limit, const Bucket& bucket, const Instant& now) const override {
     return {.used = ledger::Total(bucket) - ledger::TotalBefore(bucket, WindowStart(limit, now)),
             .reset_after = std::max(bucket.full_at - now.steady, Micros::zero())};
   }

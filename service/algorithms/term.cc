@@ -10,7 +10,7 @@
 namespace penstock {
 namespace {
 
-Micros TimeLeft(const Bucket& bucket, Instant now) {
+Micros TimeLeft(const Bucket& bucket, const Instant& now) {
   const std::optional<Term> term = TermOf(bucket);
   return term ? std::max(term->ends - now.steady, Micros::zero()) : Micros::zero();
 }
@@ -18,11 +18,12 @@ Micros TimeLeft(const Bucket& bucket, Instant now) {
 class TermArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& /*charge*/, int64_t /*pending*/, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     return {.until = TimeLeft(bucket, now)};
   }
 
-  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool /*fits*/, Bucket& bucket,
+              const Instant& now) const override {
     if (TimeLeft(bucket, now) > Micros::zero()) return Micros::zero();
     bucket.amount = charge.limit.count;
     bucket.marks.Clear();
@@ -32,17 +33,17 @@ class TermArithmetic final : public Arithmetic {
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant /*now*/) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& /*now*/) const override {
     if (!IsHold(charge.limit)) return;
     bucket.marks.Clear();
     bucket.full_at = Micros::zero();
   }
 
-  Level Read(const Limit& /*limit*/, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& /*limit*/, const Bucket& bucket, const Instant& now) const override {
     return {.used = TermOf(bucket).value_or(Term()).cost, .reset_after = TimeLeft(bucket, now)};
   }
 
-  static void RunFromNow(const Limit& limit, Bucket& bucket, Instant now) {
+  static void RunFromNow(const Limit& limit, Bucket& bucket, const Instant& now) {
     bucket.marks.back().at = now.steady + limit.period;
     bucket.full_at = bucket.marks.back().at + limit.burst_window;
   }
@@ -55,7 +56,7 @@ const Arithmetic& Terms() {
   return kArithmetic;
 }
 
-bool RenewTerm(const Limit& limit, Bucket& bucket, Instant now) {
+bool RenewTerm(const Limit& limit, Bucket& bucket, const Instant& now) {
   if (TimeLeft(bucket, now) == Micros::zero()) return false;
   TermArithmetic::RunFromNow(limit, bucket, now);
   return true;
@@ -70,7 +71,7 @@ std::optional<Term> TermOf(const Bucket& bucket) {
               .began_on_wall = Micros(marks[1].value)};
 }
 
-Charge DifferenceOf(const Charge& settle, const Term& hold, Instant now) {
+Charge DifferenceOf(const Charge& settle, const Term& hold, const Instant& now) {
   Charge difference = settle;
   difference.vote = Vote::kNone;
   difference.action = Action::kTakeAlways;

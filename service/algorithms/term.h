@@ -67,6 +67,6 @@ std::optional<Term> TermOf(const Bucket& bucket);
 
 // Returns the kTakeAlways or kRefund that replaces the units of `hold` by the cost of `settle`. Its
 // cost may be zero. A hold that has run out gives nothing back.
-Charge DifferenceOf(const Charge& settle, const Term& hold, Instant now);
+Charge DifferenceOf(const Charge& settle, const Term& hold, const Instant& now);
 
 }  // namespace penstock

@@ -26,7 +26,7 @@ std::optional<Mark> OpenWindow(const Limit& limit, const Bucket& bucket, Wide us
 class TokenBucketArithmetic final : public Arithmetic {
  public:
   Blocked Check(const Charge& charge, int64_t pending, const Bucket& bucket,
-                Instant now) const override {
+                const Instant& now) const override {
     const Limit& limit = charge.limit;
     const int64_t room = Capacity(limit) - charge.cost - pending;
     if (room < 0) return {.until = kNever};
@@ -40,7 +40,7 @@ class TokenBucketArithmetic final : public Arithmetic {
     return {.from = window->at - now.steady, .until = recovery};
   }
 
-  Micros Take(const Charge& charge, bool fits, Bucket& bucket, Instant now) const override {
+  Micros Take(const Charge& charge, bool fits, Bucket& bucket, const Instant& now) const override {
     const Limit& limit = charge.limit;
     const Backlog before = BacklogOf(limit, bucket, now.steady);
     const Wide after = before.parts + Parts(limit, charge.cost);
@@ -56,14 +56,14 @@ class TokenBucketArithmetic final : public Arithmetic {
     return Micros::zero();
   }
 
-  void Refund(const Charge& charge, Bucket& bucket, Instant now) const override {
+  void Refund(const Charge& charge, Bucket& bucket, const Instant& now) const override {
     const int64_t units = RefundBacklog(charge, bucket, now);
     if (bucket.marks.empty()) return;
     int64_t& overdrawn = bucket.marks.back().value;
     overdrawn = std::max<int64_t>(overdrawn - units, 0);
   }
 
-  Level Read(const Limit& limit, const Bucket& bucket, Instant now) const override {
+  Level Read(const Limit& limit, const Bucket& bucket, const Instant& now) const override {
     return ReadBacklog(limit, bucket, now.steady);
   }
 };

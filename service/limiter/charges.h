@@ -37,12 +37,14 @@ struct Charges {
   // Adds a charge that is taken if the call is admitted.
   Charge& Add(const Rule& rule, const Limit& limit, const Digest& bucket, uint64_t cost) {
     rules.push_back(&rule);
-    return list.emplace_back(
-        Charge{.bucket = bucket,
-               .limit = limit,
-               .cost = static_cast<int64_t>(std::min<uint64_t>(cost, kMaxCost)),
-               .vote = rule.shadow ? Vote::kNone : Vote::kVeto,
-               .local = rule.local});
+    // Filled in place, since copying a charge that was just written stalls the CPU.
+    Charge& charge = list.emplace_back();
+    charge.bucket = bucket;
+    charge.limit = limit;
+    charge.cost = static_cast<int64_t>(std::min<uint64_t>(cost, kMaxCost));
+    charge.vote = rule.shadow ? Vote::kNone : Vote::kVeto;
+    charge.local = rule.local;
+    return charge;
   }
 
   // Returns level 0 or 1 as "key_value" if metrics name it by the request's value, or else nothing.

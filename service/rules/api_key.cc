@@ -18,6 +18,8 @@ constexpr std::array<std::string_view, 12> kSchemes = {"bearer",  "token",   "ba
                                                        "api-key", "api_key", "x-api-key", "key",
                                                        "jwt",     "oauth",   "dpop",      "bot"};
 
+constexpr size_t kLongestScheme = std::ranges::max(kSchemes, {}, &std::string_view::size).size();
+
 bool IsBlank(char c) { return c == ' ' || c == '\t'; }
 
 // `text` has no space at its ends. Removes and returns its first word, if another follows.
@@ -32,10 +34,11 @@ std::string_view TakeWord(std::string_view& text) {
 // be two, and a client library may have removed the first.
 std::string_view TakeSchemes(std::string_view& text) {
   for (std::string_view last;;) {
-    const auto* scheme = std::ranges::find_if(kSchemes, [text](std::string_view each) {
-      return text.size() > each.size() && IsBlank(text[each.size()]) &&
-             absl::StartsWithIgnoreCase(text, each);
-    });
+    const std::string_view start = text.substr(0, kLongestScheme + 1);
+    const std::string_view word(start.begin(), std::ranges::find_if(start, IsBlank));
+    if (word.size() == start.size()) return last;
+    const auto* scheme = std::ranges::find_if(
+        kSchemes, [word](std::string_view each) { return absl::EqualsIgnoreCase(word, each); });
     if (scheme == kSchemes.end()) return last;
     last = *scheme;
     text = absl::StripLeadingAsciiWhitespace(text.substr(last.size()));

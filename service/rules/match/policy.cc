@@ -57,12 +57,12 @@ void Apply(const PolicyRule& rule, std::span<const Limit> limits, CallFacts& fac
   const Digest caller = BucketId(rule, /*lane=*/0, facts);
   for (size_t i = 0; i < limits.size(); ++i) {
     const PlaceInGroup place = limits.size() > 1 ? PlaceOf(limits, i) : PlaceInGroup();
-    match.limits.push_back({.rule = &rule,
-                            .limit = &limits[i],
-                            .bucket = IsSlot(limits[i]) ? caller
-                                                        : BucketName(TagOfRule(rule.id), caller,
-                                                                     limits[i], place.rank),
-                            .group_size = place.size});
+    AppliedLimit& applied = match.limits.emplace_back();
+    applied.rule = &rule;
+    applied.limit = &limits[i];
+    applied.bucket =
+        IsSlot(limits[i]) ? caller : BucketName(TagOfRule(rule.id), caller, limits[i], place.rank);
+    applied.group_size = place.size;
   }
 }
 
