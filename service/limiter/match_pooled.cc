@@ -221,6 +221,9 @@ absl::Status Matcher::MatchPooled(const Domain& domain,
     request.cost = UnitsOf(amount, pooled);
     if (pooled.release) {
       const bool is_reserved = NoteReserved(batch.all().front(), amount.meter, pooled.estimates);
+      // The release has then settled every rule that the report could reach.
+      if (is_reserved && !is_refund && !domain.policy->HasRuleWithoutReserve(amount.meter))
+        continue;
       request.estimates = pooled.estimates;
       request.ending = is_reserved ? &ending : nullptr;
     }

@@ -7,6 +7,9 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
+
 namespace penstock {
 namespace {
 
@@ -76,12 +79,27 @@ size_t FirstSlot(uint64_t hash, size_t slots) {
   return (static_cast<uint32_t>(hash >> 20) * uint64_t{slots}) >> 32;
 }
 uint8_t TagOf(uint64_t hash) { return static_cast<uint8_t>(hash >> 12); }
+size_t EighthOf(const Digest& key) { return key.high >> 61; }
 size_t NextSlot(size_t slot, size_t slots) { return slot + 1 == slots ? 0 : slot + 1; }
 
 }  // namespace
 
+// Digests are evenly spread, so a row's place can be guessed to within a few rows. Its cache miss
+// then overlaps that of its slot.
+void KeyPage::Index::PrefetchRow(const Digest& key) const {
+  constexpr size_t kReach = size_t{3} * ABSL_CACHELINE_SIZE;
+  const size_t begin = landmarks_[EighthOf(key)];
+  const size_t end = landmarks_[EighthOf(key) + 1];
+  const size_t guess = begin + (((end - begin) * (key.high << 3 >> 48)) >> 16);
+  for (size_t at = std::max(guess, begin + kReach) - kReach; at <= std::min(guess + kReach, end);
+       at += ABSL_CACHELINE_SIZE) {
+    absl::PrefetchToLocalCache(bytes_ + at);
+  }
+}
+
 std::optional<KeyRow> KeyPage::Index::Find(const Digest& key) const {
   if (slots_.empty()) return std::nullopt;
+  PrefetchRow(key);
   const uint64_t hash = HashOf(key);
   for (size_t at = FirstSlot(hash, slots_.size()); slots_[at] != 0;
        at = NextSlot(at, slots_.size())) {
@@ -119,6 +137,7 @@ std::shared_ptr<const KeyPage> KeyPage::Decode(SharedText bytes) {
 
   std::vector<uint32_t> offsets;
   std::optional<Digest> previous;
+  page->landmarks_.fill(kHeadBytes);
   for (size_t at = kHeadBytes; at < all.size();) {
     if (all.size() - at < sizeof(Digest) + sizeof(Shape)) return nullptr;
     const auto key = Peek<Digest>(&all[at]);
@@ -128,6 +147,7 @@ std::shared_ptr<const KeyPage> KeyPage::Decode(SharedText bytes) {
     page->anchors_workspaces_ |= shape.workspace > 0 && (shape.flags & kHasAnchor) != 0;
     previous = key;
     at += shape.row_bytes();
+    std::ranges::fill(std::span(page->landmarks_).subspan(EighthOf(key) + 1), at);
   }
 
   page->size_ = offsets.size();
@@ -162,6 +182,7 @@ KeyPage::Index KeyPage::index() const {
   Index index;
   index.bytes_ = bytes_.view().data();
   index.slots_ = slots_;
+  index.landmarks_ = landmarks_;
   return index;
 }
 

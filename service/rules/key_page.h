@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -45,6 +46,9 @@ struct KeyRow {
 // workspace and label; those texts; any anchor in 4 bytes; and its stamp, unless that is the base.
 // Numbers are little-endian.
 class KeyPage {
+  // Where the rows of each eighth of all keys begin, and where the last ends.
+  using Landmarks = std::array<uint32_t, 9>;
+
  public:
   // All that a look-up needs. A table keeps it inline, which spares each call a cache miss.
   class Index {
@@ -55,9 +59,12 @@ class KeyPage {
    private:
     friend KeyPage;
 
+    void PrefetchRow(const Digest& key) const;
+
     const char* bytes_ = nullptr;
     // Open addressing. A slot is a row's offset and 8 bits of its hash, or zero.
     std::span<const uint32_t> slots_;
+    Landmarks landmarks_{};
   };
 
   // The page of a key is stored, so these must never change.
@@ -97,6 +104,7 @@ class KeyPage {
 
   SharedText bytes_;
   std::vector<uint32_t> slots_;
+  Landmarks landmarks_{};
   size_t size_ = 0;
   bool anchors_workspaces_ = false;
 };

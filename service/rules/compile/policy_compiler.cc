@@ -137,6 +137,9 @@ class PolicyCompiler {
     }
     CompileSchedule(spec, zone_, rule, diagnostics_);
     rule.terms = CompileTerms(spec, rule, diagnostics_);
+    if (!rule.meter.empty() && (rule.terms == nullptr || rule.terms->reserve == 0)) {
+      model_->unreserved_meters.insert(rule.meter);
+    }
     ListIfItGrants(spec, rule);
     rule.owner = OwnerOf(rule.per);
     rule.per_caller = IsPerCaller(rule);

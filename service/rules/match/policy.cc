@@ -142,6 +142,10 @@ std::vector<const Rule*> Policy::Rules() const {
 
 bool Policy::HasMeter(std::string_view name) const { return model_->meters.contains(name); }
 
+bool Policy::HasRuleWithoutReserve(std::string_view meter) const {
+  return model_->unreserved_meters.contains(meter);
+}
+
 bool Policy::ExemptFromMeter(const Call& call, std::string_view meter,
                              const KeyOverrides* overrides, const Clock& clock) const {
   const Caller caller = Identify(call, overrides, clock);

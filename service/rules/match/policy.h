@@ -105,6 +105,7 @@ class Policy {
   std::vector<RuleLimits> AllLimits() const;
 
   bool HasMeter(std::string_view name) const;
+  bool HasRuleWithoutReserve(std::string_view meter) const;
 
   // Whether some rule of `meter` leaves this call out on purpose: the call is exempt, the rule is
   // unlimited for the caller, its `unless` holds, or its `when` names other callers. A ban is

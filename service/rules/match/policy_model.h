@@ -142,6 +142,8 @@ struct PolicyModel {
   std::vector<std::vector<Limit>> own_limits;
 
   absl::flat_hash_set<std::string> meters;
+  // Those among them with a rule that has no `reserve`.
+  absl::flat_hash_set<std::string> unreserved_meters;
   // Places in `rules` of the rules that make grants: ascending, and by id.
   std::vector<uint32_t> lease_rules;
   absl::flat_hash_map<uint64_t, uint32_t> lease_rules_by_id;
