@@ -87,7 +87,7 @@ size_t NextSlot(size_t slot, size_t slots) { return slot + 1 == slots ? 0 : slot
 // Digests are evenly spread, so a row's place can be guessed to within a few rows. Its cache miss
 // then overlaps that of its slot.
 void KeyPage::Index::PrefetchRow(const Digest& key) const {
-  constexpr size_t kReach = size_t{3} * ABSL_CACHELINE_SIZE;
+  constexpr size_t kReach = size_t{5} * ABSL_CACHELINE_SIZE;
   const size_t begin = landmarks_[EighthOf(key)];
   const size_t end = landmarks_[EighthOf(key) + 1];
   const size_t guess = begin + (((end - begin) * (key.high << 3 >> 48)) >> 16);
@@ -99,8 +99,9 @@ void KeyPage::Index::PrefetchRow(const Digest& key) const {
 
 std::optional<KeyRow> KeyPage::Index::Find(const Digest& key) const {
   if (slots_.empty()) return std::nullopt;
-  PrefetchRow(key);
   const uint64_t hash = HashOf(key);
+  absl::PrefetchToLocalCache(&slots_[FirstSlot(hash, slots_.size())]);
+  PrefetchRow(key);
   for (size_t at = FirstSlot(hash, slots_.size()); slots_[at] != 0;
        at = NextSlot(at, slots_.size())) {
     const char* row = bytes_ + (slots_[at] >> 8);

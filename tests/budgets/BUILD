@@ -2,6 +2,8 @@ load("//bazel:defs.bzl", "unit_test")
 
 unit_test(
     name = "budgets_test",
+    # A million grants take two minutes under the sanitizers.
+    timeout = "long",
     srcs = [
         "deployment.cc",
         "deployment.h",
