@@ -35,9 +35,9 @@ BucketTable::~BucketTable() {
 size_t BucketTable::Home(uint64_t hash) const { return ((hash >> 32) * homes_) >> 32; }
 
 void BucketTable::Prefetch(const Digest& id) const {
-  // Most buckets lie within three cache lines of their home.
+  // Most buckets lie within four cache lines of their home.
   const uintptr_t home = address_ + (Home(Hash(id)) * sizeof(TableEntry));
-  for (uintptr_t line = 0; line < 3; ++line) {
+  for (uintptr_t line = 0; line < 4; ++line) {
     // The entries may have moved, but a prefetch cannot fault.
     absl::PrefetchToLocalCacheForWrite(
         // NOLINTNEXTLINE(performance-no-int-to-ptr)
