@@ -88,7 +88,7 @@ class Driver {
     if (command["policy"] == "refuse") policy = OnUnreachable::kRefuse;
     const Seconds timeout(command["timeout"].get<double>());
     Options options = {.timeout = duration_cast<std::chrono::milliseconds>(timeout)};
-    if (command["ca"] != "")
+    if (!command["ca"].get<std::string>().empty())
       options.credentials = grpc::SslCredentials({.pem_root_certs = command["ca"]});
     client_ = std::make_unique<Client>(command["target"], policy, options);
   }
@@ -169,6 +169,7 @@ class Driver {
 }  // namespace
 }  // namespace penstock::client
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a malformed command should end the test.
 int main() {
   penstock::client::Driver driver;
   for (std::string line; std::getline(std::cin, line);) {

@@ -7,6 +7,9 @@ import http.server
 import json
 import sys
 import time
+from typing import Any
+
+Json = dict[str, Any]
 
 MOST_COMPLETION_TOKENS = 4096
 
@@ -15,7 +18,7 @@ class ChatApi(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.path != "/v1/chat/completions":
             return self.send_json(404, {"error": {"message": "No such endpoint"}})
@@ -30,12 +33,12 @@ class ChatApi(http.server.BaseHTTPRequestHandler):
         usage["total_tokens"] = sum(usage.values())
         (self.stream if asked.get("stream") else self.complete)(asked, words, usage)
 
-    def complete(self, asked, words, usage):
+    def complete(self, asked: Json, words: list[str], usage: Json) -> None:
         message = {"role": "assistant", "content": " ".join(words)}
         choices = [{"index": 0, "message": message, "finish_reason": "stop"}]
         self.send_json(200, answer(asked, "chat.completion", choices, usage))
 
-    def stream(self, asked, words, usage):
+    def stream(self, asked: Json, words: list[str], usage: Json) -> None:
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
@@ -51,11 +54,11 @@ class ChatApi(http.server.BaseHTTPRequestHandler):
         self.send_event("[DONE]")
         self.wfile.write(b"0\r\n\r\n")
 
-    def send_event(self, data):
+    def send_event(self, data: str) -> None:
         event = f"data: {data}\n\n".encode()
         self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))
 
-    def send_json(self, status, value):
+    def send_json(self, status: int, value: Json) -> None:
         body = json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -64,7 +67,7 @@ class ChatApi(http.server.BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def answer(asked, kind, choices, usage=None):
+def answer(asked: Json, kind: str, choices: list[Json], usage: Json | None = None) -> Json:
     about = {"id": "chatcmpl-0", "created": int(time.time()), "model": asked.get("model")}
     return about | {"object": kind, "choices": choices, "usage": usage}
 

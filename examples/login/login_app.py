@@ -9,7 +9,7 @@ class LoginApp(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def do_POST(self):
+    def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         try:
             status = self.log_in(json.loads(body)["password"]) if self.path == "/login" else 404
@@ -19,7 +19,7 @@ class LoginApp(http.server.BaseHTTPRequestHandler):
         self.send_header("Content-Length", "0")
         self.end_headers()
 
-    def log_in(self, password):
+    def log_in(self, password: object) -> int:
         return 200 if password == "secret" else 401
 
 

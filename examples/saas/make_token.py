@@ -16,11 +16,11 @@ import time
 KEYS = pathlib.Path("jwks.json")
 
 
-def encode(data):
+def encode(data: bytes) -> str:
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
-def signing_key():
+def signing_key() -> bytes:
     if not KEYS.exists():
         key = {"kty": "oct", "alg": "HS256", "k": encode(secrets.token_bytes(32))}
         KEYS.touch(mode=0o600)
@@ -28,11 +28,11 @@ def signing_key():
     return base64.urlsafe_b64decode(json.loads(KEYS.read_text())["keys"][0]["k"] + "=")
 
 
-def main(arguments):
+def main(arguments: list[str]) -> None:
     if not all("=" in each for each in arguments):
         sys.exit(__doc__)
     claims = {"iss": "https://auth.example.com", "aud": "api", "exp": int(time.time()) + 3600}
-    claims.update(each.split("=", 1) for each in arguments)
+    claims.update(each.partition("=")[::2] for each in arguments)
     header = {"alg": "HS256", "typ": "JWT"}
     text = ".".join(encode(json.dumps(part).encode()) for part in (header, claims))
     print(f"{text}.{encode(hmac.digest(signing_key(), text.encode(), 'sha256'))}")

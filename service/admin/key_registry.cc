@@ -64,7 +64,8 @@ void KeyRegistry::OnChange(const MapEntries& changed) {
     }
   }
   for (auto& [domain, table] : tables) publish_(domain, std::move(table));
-  if ((pages_touched_ += touched.size()) >= kManyPages) {
+  pages_touched_ += touched.size();
+  if (pages_touched_ >= kManyPages) {
     pages_touched_ = 0;
     ReturnFreedMemory();
   }

@@ -1,7 +1,6 @@
 #include "service/limiter/grant.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "absl/strings/escaping.h"
 #include "service/algorithms/bucket_name.h"
@@ -25,7 +24,7 @@ void AppendBytes(const T& value, std::string& bytes) {
 template <typename T>
 bool TakeBytes(std::string_view& bytes, T& value) {
   if (bytes.size() < sizeof value) return false;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return true;
 }

@@ -198,6 +198,6 @@ std::vector<KeyRow> KeyPage::Rows() const {
   return rows;
 }
 
-int64_t KeyPage::floor() const { return Peek<int64_t>(bytes_.view().data()); }
+int64_t KeyPage::floor() const { return Peek<int64_t>(&bytes_.view().front()); }
 
 }  // namespace penstock

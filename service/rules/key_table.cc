@@ -21,8 +21,9 @@ std::vector<AnchorUse> Summed(std::span<const AnchorUse> uses) {
   for (const AnchorUse& use : uses) {
     if (sums.empty() || Precedes(sums.back(), use)) {
       sums.push_back(use);
-    } else if ((sums.back().keys += use.keys) == 0) {
-      sums.pop_back();
+    } else {
+      sums.back().keys += use.keys;
+      if (sums.back().keys == 0) sums.pop_back();
     }
   }
   sums.shrink_to_fit();

@@ -101,8 +101,7 @@ std::optional<std::string> PlainSegment(std::string_view segment) {
                (plain.empty() || plain.ends_with('.') || plain.ends_with('-'))) {
       segment = {std::find_if_not(segment.begin() + 1, segment.end(), IsNameByte), segment.end()};
       if (segment.starts_with('(')) return std::nullopt;
-      if (segment.starts_with(':'))
-        segment = {std::find(segment.begin(), segment.end(), '.'), segment.end()};
+      if (segment.starts_with(':')) segment = {std::ranges::find(segment, '.'), segment.end()};
       plain += '*';
     } else if (absl::StrContains("{}[]<>\\|^?/", segment[0]) || segment == "$" ||
                HasAny(segment.substr(0, 2), {".*", ".+", "(.", "(:", ")+", ")*"})) {

@@ -23,7 +23,7 @@ NAME = 'a "b"\\, %C3%BC;q=9 100%25'
 
 PARSE = """
 const list = require(process.argv[1]).parseList(process.argv[2]);
-console.log(JSON.stringify(list.map(([name, parameters]) => [name, Object.fromEntries(parameters)])));
+console.log(JSON.stringify(list.map(([name, fields]) => [name, Object.fromEntries(fields)])));
 """
 
 

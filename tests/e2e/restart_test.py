@@ -13,7 +13,7 @@ import pytest
 from tests.e2e import harness
 from tests.e2e.web import bearer, fetch
 
-# The second call of each key is held for 7 s, which is longer than a stop waits for calls in flight.
+# The second call of each key is held for 7 s, longer than a stop waits for calls in flight.
 TURN = 7
 PACED = f"""
 domain: api

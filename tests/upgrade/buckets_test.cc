@@ -61,9 +61,7 @@ class Process {
                      }});
   }
 
-  ~Process() {
-    EXPECT_TRUE(!snapshots_ || snapshots_->SaveAtExit().ok());
-  }
+  ~Process() { EXPECT_TRUE(!snapshots_ || snapshots_->SaveAtExit().ok()); }
 
   // Each of these returns what remains of each limit.
   std::vector<int64_t> Ask(const Call& call, Purpose purpose = Purpose::kInspect) {

@@ -157,7 +157,7 @@ RateLimitSpec DecodeRateLimit(FileReader& reader, std::span<const YamlNode* cons
   for (const YamlEntry& entry : entries) {
     if (entry.name == "requests_per_unit") {
       const auto count = DecodeScalar<int64_t>(reader, entry, "a whole number");
-      if (count < 0 || count > UINT32_MAX) {
+      if (count < 0 || count > int64_t{UINT32_MAX}) {
         reader.Fail(*entry.value, absl::StrCat("requests_per_unit must be from 0 to ", UINT32_MAX));
       }
       limit.requests_per_unit = static_cast<uint32_t>(count);

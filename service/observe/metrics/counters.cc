@@ -80,7 +80,7 @@ int64_t LostAmounts(const Decision& settlement) {
 }
 
 template <typename Map>
-typename Map::mapped_type FindOrZero(const Map& map, uint64_t id) {
+Map::mapped_type FindOrZero(const Map& map, uint64_t id) {
   const auto found = map.find(id);
   return found == map.end() ? typename Map::mapped_type() : found->second;
 }

@@ -24,7 +24,7 @@ constexpr size_t kMostPathBytes = size_t{64} << 20;
 
 // Returns the unit in lower case, or nothing if it is missing or unknown.
 std::string UnitOf(const RateLimitSpec& spec) {
-  std::string unit = absl::AsciiStrToLower(spec.unit.text);
+  const std::string unit = absl::AsciiStrToLower(spec.unit.text);
   return std::ranges::count(kUnits, unit) > 0 ? unit : "";
 }
 

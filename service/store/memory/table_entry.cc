@@ -42,7 +42,7 @@ void TableEntry::Unpack(Bucket& bucket) const {
   }
   bucket.amount = draining_.amount;
   bucket.rate = draining_.rate;
-  bucket.busy_ms = draining_.busy_ms;
+  bucket.busy_ms = static_cast<int32_t>(draining_.busy_ms);
   const int64_t span =
       (static_cast<int64_t>(draining_.span_high) << kSpanLowBits) | draining_.span_low;
   bucket.written_at = bucket.full_at - Micros(span);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "service/algorithms/bucket.h"
@@ -22,9 +23,8 @@ class SampleBucket {
 
   Outcome Take(Micros at, int64_t cost = 1) {
     const Charge charge = {.limit = limit_, .cost = cost};
-    Bucket* const bucket = &bucket_;
     Outcome outcome;
-    Settle({&charge, 1}, {&bucket, 1}, {.steady = origin_ + at, .wall = origin_ + at},
+    Settle({&charge, 1}, std::array{&bucket_}, {.steady = origin_ + at, .wall = origin_ + at},
            {&outcome, 1});
     return outcome;
   }

@@ -62,7 +62,7 @@ std::string ForecastText(const Forecast& forecast) {
 std::string Overview(const CalcInput& input, const Calculation& result) {
   const Limit& limit = input.limit;
   const std::string rate = FormatRate(limit);
-  std::string text = absl::StrCat(
+  const std::string text = absl::StrCat(
       Paint(Tone::kStrong, absl::StrCat("At most ", Counted(result.max_requests, "call"), " in ",
                                         FormatDuration(input.window))),
       "\n");

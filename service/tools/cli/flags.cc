@@ -82,8 +82,8 @@ void Flags::Texts(Flag flag, std::vector<std::string>& target) {
 void Flags::NamedValues(Flag flag, std::vector<NamedValue>& target) {
   flag.repeated = true;
   Add(std::move(flag), [&target](std::string_view text) {
-    absl::StatusOr<NamedValue> named = ParseNamedValue(text);
-    if (named.ok()) target.push_back(*std::move(named));
+    const absl::StatusOr<NamedValue> named = ParseNamedValue(text);
+    if (named.ok()) target.push_back(*named);
     return named.status();
   });
 }

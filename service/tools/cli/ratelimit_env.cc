@@ -24,19 +24,19 @@ namespace {
 
 using Pair = std::pair<std::string_view, std::string_view>;
 
-constexpr Pair kSwitches[] = {
+constexpr auto kSwitches = std::to_array<Pair>({
     {"SHADOW_MODE", "SHADOW_MODE"},
     {"QUOTA_MODE", "QUOTA_MODE"},
     {"MERGE_DOMAIN_CONFIG", "MERGE_DOMAINS"},
     {"USE_CALENDAR_MONTH_RATE_LIMIT", "CALENDAR_MONTHS"},
     {"RESPONSE_DYNAMIC_METADATA", "DYNAMIC_METADATA"},
-};
+});
 
 constexpr std::string_view kNoStatsd = "metrics are served for Prometheus only";
 constexpr std::string_view kOwnBatching = "calls are batched on one connection for each thread";
 
 // A name that ends in '*' stands for all that begin so. The value "false" needs no warning.
-constexpr Pair kUnsupported[] = {
+constexpr auto kUnsupported = std::to_array<Pair>({
     {"USE_STATSD", kNoStatsd},
     {"USE_DOG_STATSD*", kNoStatsd},
     {"STATSD_HOST", kNoStatsd},
@@ -66,7 +66,7 @@ constexpr Pair kUnsupported[] = {
     {"REDIS_TIMEOUT", "set PENSTOCK_STORE_TIMEOUT, after which a call is decided alone"},
     {"REDIS_STARTUP_*", "it starts without the store and joins it when it can"},
     {"REDIS_HEALTH_CHECK_ACTIVE_CONNECTION", "an instance without its store still decides"},
-};
+});
 
 std::string UrlEncode(std::string_view text) {
   const std::unique_ptr<char, decltype(&free)> encoded(
@@ -281,7 +281,7 @@ absl::StatusOr<RatelimitTranslation> TranslateRatelimitEnvironment(const Environ
 
 bool AdoptRatelimitEnvironment() {
   Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  for (const char* const* entry = environ; *entry != nullptr; ++entry) {
     const Pair variable = absl::StrSplit(*entry, absl::MaxSplits('=', 1));
     environment.emplace(variable);
   }

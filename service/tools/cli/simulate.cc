@@ -100,8 +100,9 @@ class SimulateCommand final : public Command {
                .repeated = true},
               [this](std::string_view text) {
                 absl::StatusOr<DescriptorTemplate> descriptor = DescriptorTemplate::Parse(text);
-                if (descriptor.ok()) options_.descriptors.push_back(*std::move(descriptor));
-                return descriptor.status();
+                if (!descriptor.ok()) return descriptor.status();
+                options_.descriptors.push_back(*std::move(descriptor));
+                return absl::OkStatus();
               });
     DeclareLoadFlags(flags, load_.merge_domains, load_.calendar_months);
     flags.Switch({.name = "--quota-mode", .help = "Refuse only when all descriptors are over"},

@@ -55,7 +55,7 @@ class TextReport {
   }
 
   std::string Traffic() const {
-    std::string text =
+    const std::string text =
         absl::StrCat(Paint(Tone::kStrong, "Traffic"), ": ", Printable(report_.traffic));
     if (!report_.recording) return text + "\n";
     const RecordingSummary& recording = *report_.recording;
