@@ -124,7 +124,7 @@ TEST(NetworkIndex, AgreesWithTryingEachNetwork) {
     // Few bits vary, so that networks nest.
     const uint64_t bits = random() & 0xc0c0c0c0U;
     return random() % 2 == 0 ? Address{(uint64_t{0xffff} << 32) | bits}
-                             : Address{absl::uint128(bits) << (random() % 2 * 32)};
+                             : Address{absl::uint128(bits) << static_cast<int>(random() % 2 * 32)};
   };
   absl::btree_map<Network, uint32_t> networks = {{Network::Parse("::/0").value(), 0}};
   for (uint32_t id = 1; id < 200; ++id) {

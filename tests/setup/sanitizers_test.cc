@@ -43,6 +43,7 @@ TEST(Sanitizers, AcceptAHandoverByNotification) {
 
 #ifdef __SANITIZE_ADDRESS__
 TEST(SanitizersDeathTest, CatchAWritePastTheEnd) {
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): the planted fault needs a bare array.
   const auto values = std::make_unique<int[]>(4);
   EXPECT_DEATH(values.get()[4] = 1, "heap-buffer-overflow.*sanitizers_test.cc");
 }
