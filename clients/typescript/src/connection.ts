@@ -18,6 +18,8 @@ export class Connection {
     this.#timeoutMs = timeoutMs;
     this.#client = new Client(target, credentials, {
       "grpc.enable_http_proxy": 0,
+      // A new client must not inherit a failed connection from one that was closed.
+      "grpc.use_local_subchannel_pool": 1,
       // By default gRPC takes up to two minutes to notice that the sidecar is back.
       "grpc.initial_reconnect_backoff_ms": 100,
       "grpc.max_reconnect_backoff_ms": 1000,
